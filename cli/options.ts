@@ -1,0 +1,21 @@
+import { InvalidArgumentError, Option } from "commander";
+import { DEFAULT_HUB_URL } from "../schemas/hub-url.js";
+
+export function jsonOption(): Option {
+  return new Option("--json", "print the result as JSON");
+}
+
+export function hubOption(): Option {
+  return new Option("--hub <url>", `the hub for references without a host (default: ${DEFAULT_HUB_URL})`).env(
+    "FORKD_HUB_URL",
+  );
+}
+
+/** A parser for an option that takes a whole number in a range. */
+export function integerIn(min: number, max: number): (typed: string) => number {
+  return (typed) => {
+    const value = /^\s*\d+\s*$/.test(typed) ? Number(typed) : Number.NaN;
+    if (value >= min && value <= max) return value;
+    throw new InvalidArgumentError(`Give a whole number from ${min} to ${max}.`);
+  };
+}

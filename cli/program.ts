@@ -1,0 +1,43 @@
+import { readFileSync } from "node:fs";
+import { Command } from "commander";
+import { packagePath } from "../store/package-root.js";
+
+/** A file in commands/ describes its command and sets its action. Heavy imports go inside the action. */
+interface CommandModule {
+  define(command: Command): void;
+}
+
+/** Command names under their help headings. Each is a file in commands/. */
+const GROUPS: Record<string, string[]> = {
+  "Make and run snapshots:": [
+    // runtime commands
+  ],
+  "Share them:": [
+    // transfer commands
+  ],
+  "Manage the local store:": [
+    // store commands
+  ],
+  "Run a hub:": [
+    // hub commands
+  ],
+};
+
+/** Loads only the command named `wanted`, to start quickly, or all of them if there is no such command. */
+export async function buildProgram(wanted?: string): Promise<Command> {
+  const { version } = JSON.parse(readFileSync(packagePath("package.json"), "utf8")) as { version: string };
+  const program = new Command("forkd")
+    .description("Bake, share and fork warmed-up microVM snapshots.")
+    .version(version)
+    .enablePositionalOptions()
+    .exitOverride();
+  const isKnown = Object.values(GROUPS).some((names) => wanted !== undefined && names.includes(wanted));
+  for (const [heading, names] of Object.entries(GROUPS)) {
+    for (const name of names) {
+      if (isKnown && name !== wanted) continue;
+      const { define }: CommandModule = await import(`./commands/${name}.js`);
+      define(program.command(name).helpGroup(heading));
+    }
+  }
+  return program;
+}

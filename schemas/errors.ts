@@ -1,0 +1,51 @@
+/** Stable names for what can go wrong. Programs may match on these; messages are for people. */
+export type ErrorCode =
+  // What the user typed
+  | "FORKD_USAGE"
+  | "FORKD_BAD_REFERENCE"
+  | "FORKD_BAD_INPUT"
+  | "FORKD_LIMIT"
+  // Formats and the local store
+  | "FORKD_NO_SUCH_TAG"
+  | "FORKD_TAG_EXISTS"
+  | "FORKD_NEWER_FORMAT"
+  | "FORKD_BAD_MANIFEST"
+  | "FORKD_CORRUPT"
+  | "FORKD_MISSING_BLOB"
+  | "FORKD_NO_SPACE"
+  | "FORKD_IO"
+  // Transfers
+  | "FORKD_HUB_UNREACHABLE"
+  | "FORKD_UNAUTHORIZED"
+  | "FORKD_HUB_REFUSED"
+  | "FORKD_TRANSFER_FAILED"
+  // Running a hub
+  | "FORKD_HUB_CONFIG"
+  // Images
+  | "FORKD_BAD_IMAGE"
+  // Guests
+  | "FORKD_HOST_UNFIT"
+  | "FORKD_NOT_BOOTABLE"
+  | "FORKD_INCOMPATIBLE_PLATFORM"
+  | "FORKD_MONITOR_FAILED"
+  | "FORKD_GUEST_FAILED"
+  | "FORKD_GUEST_TIMEOUT"
+  | "FORKD_STEP_FAILED";
+
+/** The one error type that forkd throws on purpose: what happened, and what to do next. */
+export class ForkdError extends Error {
+  override readonly name: string = "ForkdError";
+  readonly code: ErrorCode;
+  readonly hint: string | undefined;
+
+  constructor(code: ErrorCode, message: string, options: { hint?: string; cause?: unknown } = {}) {
+    super(message, "cause" in options ? { cause: options.cause } : undefined);
+    this.code = code;
+    this.hint = options.hint;
+  }
+}
+
+/** Whether `error` is a Node.js system error with one of these codes, such as `ENOENT`. */
+export function hasErrno(error: unknown, ...codes: string[]): boolean {
+  return error instanceof Error && codes.includes(String((error as { code?: unknown }).code));
+}

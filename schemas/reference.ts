@@ -1,0 +1,80 @@
+import { type Digest, isDigest } from "./digest.js";
+import { ForkdError } from "./errors.js";
+
+export const MAX_REPOSITORY_LENGTH = 255;
+
+/** A snapshot or image on a registry: `[host/]owner/name[:version]`, `…@version` or `…@sha256:…`. */
+export interface Reference {
+  /** With its port, if any. Absent means the default hub. */
+  host: string | undefined;
+  repository: string;
+  /** An OCI tag or a digest. */
+  version: string | Digest;
+}
+
+const HOST = /^(\[[0-9a-f:.]+\]|[a-z0-9]([a-z0-9.-]*[a-z0-9])?)(:\d{1,5})?$/;
+const PATH_PART = /^[a-z0-9]+((\.|_|__|-+)[a-z0-9]+)*$/;
+
+/** Either of forkd 0.5's two grammars: its command line's, and its daemon's. */
+export function isLocalTag(text: string): boolean {
+  return /^([A-Za-z0-9_][A-Za-z0-9._-]{0,63}|[A-Za-z0-9_-]{1,64})$/.test(text);
+}
+
+export function isRepositoryName(text: string): boolean {
+  return text.length <= MAX_REPOSITORY_LENGTH && text.split("/").every((part) => PATH_PART.test(part));
+}
+
+export function isVersionTag(text: string): boolean {
+  return /^[A-Za-z0-9_][A-Za-z0-9._-]{0,127}$/.test(text);
+}
+
+/** Trims and checks a name for a local snapshot. */
+export function parseLocalTag(typed: string): string {
+  const tag = typed.trim();
+  if (isLocalTag(tag)) return tag;
+  throw new ForkdError("FORKD_BAD_REFERENCE", `${quote(typed)} is not a valid tag`, {
+    hint: "A tag has 1 to 64 letters, digits, dots, dashes and underscores, such as py-numpy.",
+  });
+}
+
+/** Hosts and repositories are folded to lower case, and a name with no owner is in `library/`. */
+export function parseReference(typed: string): Reference {
+  const refuse = (reason: string): ForkdError =>
+    new ForkdError("FORKD_BAD_REFERENCE", `${quote(typed)} is not a valid reference: ${reason}`, {
+      hint: "Write it as [host/]owner/name[:version], such as demo/py-pandas:latest.",
+    });
+
+  const [name = "", pinned, ...extra] = typed.trim().split("@");
+  if (extra.length > 0) throw refuse("it has more than one @");
+  const parts = name.split("/");
+  const first = parts[0]?.toLowerCase() ?? "";
+  const hasHost = parts.length > 1 && (/[.:]/.test(first) || first === "localhost");
+  if (hasHost && !HOST.test(first)) throw refuse(`${quote(first)} is not a host`);
+
+  const [path = "", tag, ...more] = parts
+    .slice(hasHost ? 1 : 0)
+    .join("/")
+    .split(":");
+  if (more.length > 0) throw refuse("it has more than one colon after the name");
+  const repository = (hasHost || path.includes("/") ? path : `library/${path}`).toLowerCase();
+  if (!isRepositoryName(repository)) {
+    throw refuse(
+      `a name has up to ${MAX_REPOSITORY_LENGTH} letters and digits, joined by single dots, dashes, underscores and slashes`,
+    );
+  }
+
+  if (tag !== undefined && pinned !== undefined && !isDigest(pinned)) throw refuse("it has two versions");
+  const version = pinned ?? tag ?? "latest";
+  if (!isDigest(version) && !isVersionTag(version)) {
+    throw refuse(`${quote(version)} is neither a version nor a sha256 digest`);
+  }
+  return { host: hasHost ? first : undefined, repository, version };
+}
+
+export function formatReference({ host, repository, version }: Reference): string {
+  return `${host ? `${host}/` : ""}${repository}${isDigest(version) ? "@" : ":"}${version}`;
+}
+
+function quote(text: string): string {
+  return JSON.stringify(text.length > 300 ? `${text.slice(0, 300)}…` : text);
+}

@@ -1,0 +1,23 @@
+import { existsSync } from "node:fs";
+import { delimiter, join } from "node:path";
+import { describe, it } from "vitest";
+import { packagePath } from "../../store/package-root.js";
+
+const folders = [packagePath(".cache/tools/bin"), ...process.env.PATH.split(delimiter), "/usr/sbin", "/sbin"];
+
+/** The path of an outside program that the set-up installs, or undefined. */
+export function findPeer(name) {
+  return folders.map((folder) => join(folder, name)).find((path) => existsSync(path));
+}
+
+/** A suite that needs outside programs. Without them it says why it is skipped, and fails with CI=true. */
+export function describeWithPeers(names, title, body) {
+  const missing = names.filter((name) => !findPeer(name));
+  if (missing.length === 0) return describe(title, body);
+  const reason = `${missing.join(", ")} could not be installed; see the output of \`npm run setup\``;
+  return it(title, ({ skip }) => {
+    if (process.env.CI === "true") throw new Error(reason);
+    console.warn(`Skipped "${title}": ${reason}`);
+    skip(reason);
+  });
+}
