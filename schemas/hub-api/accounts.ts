@@ -1,0 +1,121 @@
+import { z } from "zod";
+import { isRepositoryName } from "../reference.js";
+import { apiCount, apiLine, apiTime, nextCursor } from "./common.js";
+
+/** Both a member's role and a token's scope. Each includes those before it. */
+export const accessSchema = z.enum(["read", "write", "admin"]);
+
+export const accountNameSchema = z
+  .string()
+  .trim()
+  .toLowerCase()
+  .max(64)
+  .regex(/^[a-z0-9]+([_-][a-z0-9]+)*$/, "must be letters and digits, joined by single dashes or underscores");
+
+const passwordSchema = z.string().min(8).max(1024);
+
+const repositoryPatternSchema = z
+  .string()
+  .trim()
+  .toLowerCase()
+  .refine(
+    (text) => isRepositoryName(text.replace(/\/\*$/, "")),
+    "must be a name such as team/app, or team/*",
+  );
+
+export const accountSchema = z
+  .object({
+    name: z.string(),
+    kind: z.enum(["user", "organisation"]),
+    admin: z.boolean(),
+    quota_bytes: apiCount.nullable(),
+    created_at: apiTime,
+  })
+  .meta({ id: "Account" });
+
+export const accountDetailSchema = accountSchema.extend({
+  used_bytes: apiCount,
+  members: z.array(z.object({ user: z.string(), role: accessSchema })),
+});
+
+export const accountPageSchema = z.object({ accounts: z.array(accountSchema), next_cursor: nextCursor });
+
+export const newAccountSchema = z.strictObject({
+  name: accountNameSchema,
+  kind: accountSchema.shape.kind.default("user"),
+  admin: z.boolean().default(false),
+  password: passwordSchema.optional(),
+  quota_bytes: apiCount.nullable().default(null),
+});
+
+export const accountChangeSchema = z.strictObject({
+  admin: z.boolean().optional(),
+  password: passwordSchema.optional(),
+  current_password: z.string().max(1024).optional().describe("Needed to replace your own password"),
+  quota_bytes: apiCount.nullable().optional(),
+});
+
+export const memberChangeSchema = z.strictObject({ role: accessSchema });
+
+export const tokenSchema = z
+  .object({
+    id: z.string(),
+    user: z.string(),
+    name: z.string(),
+    scope: accessSchema,
+    repositories: z.array(z.string()).nullable().describe("Null for all that the user may reach"),
+    created_at: apiTime,
+    expires_at: apiTime.nullable(),
+    last_used_at: apiTime.nullable(),
+  })
+  .meta({ id: "Token" });
+
+export const tokenQuerySchema = z.object({ user: accountNameSchema.optional() });
+export const tokenListSchema = z.object({ tokens: z.array(tokenSchema) });
+
+export const newTokenSchema = z.strictObject({
+  user: accountNameSchema.optional().describe("Admins may name another user"),
+  name: apiLine(100).default(""),
+  scope: accessSchema.default("write"),
+  repositories: z.array(repositoryPatternSchema).min(1).max(100).nullable().default(null),
+  expires_in_seconds: z
+    .int()
+    .min(1)
+    .max(100 * 365 * 86_400)
+    .nullable()
+    .default(null),
+});
+
+export const issuedTokenSchema = z.object({
+  secret: z.string().describe("Shown only this once"),
+  token: tokenSchema,
+});
+
+export const loginSchema = z.strictObject({
+  username: apiLine(64).toLowerCase(),
+  password: z.string().max(1024),
+  name: apiLine(100).default("forkd login").describe("A name for the new token"),
+});
+
+export const whoamiSchema = z.object({
+  user: z.string(),
+  admin: z.boolean().describe("Whether this token administers the whole hub"),
+  scope: accessSchema,
+  repositories: tokenSchema.shape.repositories,
+  organisations: z.array(z.object({ name: z.string(), role: accessSchema })),
+});
+
+export type Access = z.infer<typeof accessSchema>;
+export type Account = z.infer<typeof accountSchema>;
+export type AccountDetail = z.infer<typeof accountDetailSchema>;
+export type AccountPage = z.infer<typeof accountPageSchema>;
+export type NewAccount = z.input<typeof newAccountSchema>;
+export type AccountChange = z.input<typeof accountChangeSchema>;
+export type MemberChange = z.input<typeof memberChangeSchema>;
+export type Token = z.infer<typeof tokenSchema>;
+export type TokenQuery = z.input<typeof tokenQuerySchema>;
+export type TokenList = z.infer<typeof tokenListSchema>;
+export type NewToken = z.input<typeof newTokenSchema>;
+export type IssuedToken = z.infer<typeof issuedTokenSchema>;
+export type Login = z.input<typeof loginSchema>;
+export type Whoami = z.infer<typeof whoamiSchema>;

@@ -1,0 +1,57 @@
+import { z } from "zod";
+import { apiCount, apiLine, apiTime, nextCursor, pageQuerySchema } from "./common.js";
+
+export const hubInfoQuerySchema = z.object({
+  challenge: z.string().min(16).max(128).optional().describe("For clients on the hub's own machine"),
+});
+
+export const hubInfoSchema = z.object({
+  product: z.literal("forkd"),
+  limits: z.object({
+    manifest_bytes: apiCount,
+    blob_bytes: apiCount,
+    chain_links: apiCount,
+    name_length: apiCount,
+    requests_per_second: apiCount,
+    anonymous_requests_per_second: apiCount,
+  }),
+  proof: z.string().optional(),
+});
+
+export const storageFiguresSchema = z.object({
+  repositories: apiCount,
+  tags: apiCount,
+  blobs: apiCount,
+  damaged_blobs: apiCount,
+  logical_bytes: apiCount.describe("What all manifests would take if they shared no blob"),
+  stored_bytes: apiCount,
+  upload_bytes: apiCount.describe("Staged by uploads that have not ended"),
+  namespaces: z
+    .array(z.object({ name: z.string(), used_bytes: apiCount, quota_bytes: apiCount.nullable() }))
+    .describe("The 100 largest"),
+});
+
+export const auditEventSchema = z
+  .object({
+    time: apiTime,
+    action: z.string().describe("Such as manifest.push or token.create"),
+    actor: z.string(),
+    token: z.string().optional().describe("The id of the actor's token"),
+    address: z.string().optional(),
+    repository: z.string().optional(),
+    detail: z.record(z.string(), z.unknown()).optional(),
+  })
+  .meta({ id: "AuditEvent" });
+
+export const auditQuerySchema = pageQuerySchema.extend({
+  actor: apiLine(64).optional(),
+  repository: apiLine(255).optional(),
+});
+
+export const auditPageSchema = z.object({ events: z.array(auditEventSchema), next_cursor: nextCursor });
+
+export type HubInfo = z.infer<typeof hubInfoSchema>;
+export type StorageFigures = z.infer<typeof storageFiguresSchema>;
+export type AuditEvent = z.infer<typeof auditEventSchema>;
+export type AuditQuery = z.input<typeof auditQuerySchema>;
+export type AuditPage = z.infer<typeof auditPageSchema>;

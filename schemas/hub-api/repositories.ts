@@ -1,0 +1,100 @@
+import { z } from "zod";
+import { accessSchema } from "./accounts.js";
+import { apiCount, apiDigest, apiLine, apiTime, nextCursor, pageQuerySchema } from "./common.js";
+
+export const MAX_DESCRIPTION_LENGTH = 500;
+export const MAX_README_LENGTH = 100_000;
+
+export const visibilitySchema = z.enum(["private", "public"]);
+
+export const manifestKindSchema = z.enum(["snapshot", "image", "index", "artifact"]);
+
+export const tagSchema = z
+  .object({
+    name: z.string(),
+    digest: apiDigest,
+    kind: manifestKindSchema,
+    bytes: apiCount.describe("What a pull into an empty store downloads"),
+    link: apiDigest.nullable().describe("A snapshot's last link"),
+    arch: z.string().nullable(),
+    guest: z.string().nullable(),
+    immutable: z.boolean(),
+    updated_at: apiTime,
+  })
+  .meta({ id: "Tag" });
+
+export const repositorySummarySchema = z
+  .object({
+    name: z.string(),
+    owner: z.string(),
+    visibility: visibilitySchema,
+    description: z.string(),
+    pulls: apiCount,
+    updated_at: apiTime,
+    latest: tagSchema.nullable().describe("The tag `latest`, or else the newest"),
+  })
+  .meta({ id: "RepositorySummary" });
+
+export const repositorySchema = repositorySummarySchema.extend({
+  readme: z.string().describe("Markdown, as its author wrote it"),
+  immutable_tags: z.boolean(),
+  keep_last: z.int().nullable().describe("Collection removes all but this many of the newest tags"),
+  created_at: apiTime,
+  access: accessSchema.describe("What the caller may do here"),
+});
+
+export const repositoryChangeSchema = z.strictObject({
+  visibility: visibilitySchema.optional(),
+  description: apiLine(MAX_DESCRIPTION_LENGTH).optional(),
+  readme: z
+    .string()
+    .max(MAX_README_LENGTH)
+    .refine((text) => !text.includes("\0"), "must be text, without NUL characters")
+    .optional(),
+  immutable_tags: z.boolean().optional(),
+  keep_last: z.int().min(1).max(1_000_000).nullable().optional(),
+});
+
+export const searchQuerySchema = pageQuerySchema.extend({
+  q: apiLine(200).default("").describe("Each word must begin a word of the name or description"),
+  owner: apiLine(255).toLowerCase().optional(),
+  arch: apiLine(32).optional().describe("Of the repository's latest tag"),
+  guest: apiLine(32).optional().describe("Of the repository's latest tag"),
+  sort: z.enum(["pulls", "updated", "name"]).default("pulls"),
+});
+
+export const searchPageSchema = z.object({
+  repositories: z.array(repositorySummarySchema),
+  next_cursor: nextCursor,
+});
+
+export const tagQuerySchema = pageQuerySchema.extend({
+  sort: z.enum(["updated", "name"]).default("updated"),
+});
+export const tagPageSchema = z.object({ tags: z.array(tagSchema), next_cursor: nextCursor });
+export const tagChangeSchema = z.strictObject({ immutable: z.boolean() });
+
+export const tagHistorySchema = z.object({
+  history: z.array(
+    z.object({
+      digest: apiDigest.nullable().describe("Null where the tag was deleted"),
+      available: z.boolean().describe("Whether that manifest can still be pulled by its digest"),
+      actor: z.string(),
+      time: apiTime,
+    }),
+  ),
+  next_cursor: nextCursor,
+});
+
+export type Visibility = z.infer<typeof visibilitySchema>;
+export type ManifestKind = z.infer<typeof manifestKindSchema>;
+export type Tag = z.infer<typeof tagSchema>;
+export type RepositorySummary = z.infer<typeof repositorySummarySchema>;
+export type Repository = z.infer<typeof repositorySchema>;
+export type RepositoryChange = z.input<typeof repositoryChangeSchema>;
+export type SearchQuery = z.input<typeof searchQuerySchema>;
+export type SearchPage = z.infer<typeof searchPageSchema>;
+export type TagQuery = z.input<typeof tagQuerySchema>;
+export type TagPage = z.infer<typeof tagPageSchema>;
+export type TagChange = z.input<typeof tagChangeSchema>;
+export type TagHistory = z.infer<typeof tagHistorySchema>;
