@@ -17,6 +17,8 @@ const GROUPS: Record<string, string[]> = {
   ],
   "Manage the local store:": [
     // store commands
+    "import",
+    "export",
   ],
   "Run a hub:": [
     // hub commands

@@ -3,6 +3,7 @@ import type { BlobRef, Manifest } from "../schemas/manifest.js";
 import type { Platform } from "../schemas/platform.js";
 import type { WorkOptions } from "../schemas/progress.js";
 import type { Recipe } from "../schemas/recipe.js";
+import type { SnapshotDetail } from "./describe.js";
 
 /** A chain of links, named by the digest of its manifest's exact bytes. */
 export interface Snapshot extends Manifest {
@@ -45,6 +46,49 @@ export interface RestoredFile {
   overlay: PagePatch | undefined;
 }
 
+export interface ReadOptions extends WorkOptions {
+  /**
+   * For a snapshot that is still arriving: resolves once this blob is in the store, and rejects if it
+   * never will be. Each blob is used as soon as it is there. May be called more than once for a blob.
+   */
+  waitForBlob?: ((blob: BlobRef) => Promise<unknown>) | undefined;
+}
+
+export interface RestoreOptions extends ReadOptions {
+  files?: string[] | undefined;
+  /** Gives no overlay, whatever that costs. Only `memory.bin` and `rootfs.ext4` ever get one. */
+  flat?: boolean | undefined;
+}
+
+export interface ReplaceOptions extends WorkOptions {
+  replace?: boolean | undefined;
+}
+
+export type SetTagOptions = ReadOptions & ReplaceOptions;
+
+export interface ImportOptions extends ReplaceOptions {
+  tag: string;
+  parent?: Snapshot | undefined;
+}
+
+/** A tag as its own file and the sizes of its blobs show it. */
+export interface TagSummary {
+  tag: string;
+  /** Absent, and the other facts empty, if the tag's own file is damaged. */
+  digest?: Digest;
+  created_at_unix: number;
+  /** `failed` means that a file is missing or cut short, and `warning` names it. */
+  status: "ready" | "failed";
+  warning?: string;
+  /** False for a failed tag, and for files from another monitor. */
+  bootable: boolean;
+  chain_depth: number;
+  /** Link ids, root first. */
+  links: Digest[];
+  blobs: BlobRef[];
+  files: { name: string; size: number }[];
+}
+
 /**
  * Keeps `prune`, in any process, from taking what was read, written or restored through it. It ends
  * at `close` or with its process, however that dies.
@@ -56,11 +100,11 @@ export interface Lease {
   hold(snapshot: Snapshot): Promise<void>;
   /** Stores a link over `parent`, and holds the result. It has no name until `Store.setTag`. */
   addLink(link: NewLink, options?: WorkOptions): Promise<Snapshot>;
-  /** Makes the named files (by default all) ready to map, or finds them in the cache. */
-  restore(
-    snapshot: Snapshot,
-    options?: WorkOptions & { files?: string[] },
-  ): Promise<Record<string, RestoredFile>>;
+  /**
+   * Makes the named files (by default all) ready to map, or finds them in the cache, and holds the
+   * snapshot. Links new to this store are verified in the same pass, which `setTag` does not repeat.
+   */
+  restore(snapshot: Snapshot, options?: RestoreOptions): Promise<Record<string, RestoredFile>>;
   close(): Promise<void>;
 }
 
@@ -88,7 +132,20 @@ export interface Store {
    * link new to this store is what its index and its id claim. Without `replace`, a name that stands
    * for another snapshot is `FORKD_TAG_EXISTS`.
    */
-  setTag(name: string, snapshot: Snapshot, options?: WorkOptions & { replace?: boolean }): Promise<void>;
+  setTag(name: string, snapshot: Snapshot, options?: SetTagOptions): Promise<void>;
+  /** Returns whether there was such a tag. Its blobs stay until `prune`. */
+  removeTag(name: string): Promise<boolean>;
+  /** Newest first. */
+  listTags(): Promise<TagSummary[]>;
+  describe(name: string): Promise<SnapshotDetail>;
+  /** Stores every file in `folder` as one link, and names the result. */
+  importFolder(folder: string, options: ImportOptions): Promise<Snapshot>;
+  /** Writes a snapshot's files, sparse. Without `replace`, one that exists already is an error. */
+  exportFolder(
+    snapshot: Snapshot,
+    folder: string,
+    options?: ReplaceOptions,
+  ): Promise<{ name: string; size: number }[]>;
   /** The recipe of each link, root first. Needs only the index blobs. */
   recipes(snapshot: Snapshot): Promise<Recipe[]>;
 }

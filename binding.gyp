@@ -1,0 +1,37 @@
+{
+  "variables": {
+    # The addon compresses on its own threads, with the zstd sources that zstd-napi carries.
+    "zstd": "<!(node -p \"path.dirname(require.resolve('zstd-napi/binding.js'))\")/deps/zstd/lib",
+  },
+  "targets": [
+    {
+      "target_name": "zstd",
+      "type": "static_library",
+      "sources": ["native/addon/zstd-compress.c", "native/addon/zstd-decompress.c", "native/addon/zstd-huffman.S"],
+      "include_dirs": ["<(zstd)"],
+      "cflags": ["-fvisibility=hidden"],
+      "defines": [
+        "XXH_NAMESPACE=ZSTD_",
+        "ZSTDERRORLIB_VISIBLE=",
+        "ZSTDLIB_VISIBLE=",
+        "ZSTD_NO_TRACE",
+        # Only level 3 is used, and the slower levels take most of the time to compile.
+        "ZSTD_EXCLUDE_GREEDY_BLOCK_COMPRESSOR",
+        "ZSTD_EXCLUDE_LAZY_BLOCK_COMPRESSOR",
+        "ZSTD_EXCLUDE_LAZY2_BLOCK_COMPRESSOR",
+        "ZSTD_EXCLUDE_BTLAZY2_BLOCK_COMPRESSOR",
+        "ZSTD_EXCLUDE_BTOPT_BLOCK_COMPRESSOR",
+        "ZSTD_EXCLUDE_BTULTRA_BLOCK_COMPRESSOR",
+      ],
+    },
+    {
+      "target_name": "forkd",
+      "dependencies": ["zstd"],
+      "sources": ["native/addon/addon.cc", "native/addon/pages.cc", "native/addon/pool.cc"],
+      "include_dirs": ["<(zstd)", "<!(node -p \"path.dirname(require.resolve('node-addon-api'))\")"],
+      "defines": ["NAPI_VERSION=8", "NAPI_CPP_EXCEPTIONS", "OPENSSL_SUPPRESS_DEPRECATED"],
+      "cflags_cc": ["-Wall", "-Wextra", "-Werror", "-fvisibility=hidden"],
+      "cflags_cc!": ["-fno-exceptions"],
+    },
+  ],
+}

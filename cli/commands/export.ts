@@ -1,0 +1,30 @@
+import { resolve } from "node:path";
+import type { Command } from "commander";
+import { findTag } from "../find-tag.js";
+import { hubOption, jsonOption } from "../options.js";
+import { addExamples, printJson, printLine } from "../output.js";
+import { showProgress } from "../progress.js";
+
+export function define(command: Command): void {
+  command
+    .description("write a snapshot's files to a folder, byte for byte")
+    .argument("<tag>", "a tag, or a reference that was fetched")
+    .argument("<dir>", "the folder, which is made if it is missing")
+    .option("--force", "replace files of the same names")
+    .addOption(hubOption())
+    .addOption(jsonOption())
+    .action(
+      async (typed: string, folder: string, options: { force?: boolean; hub?: string; json?: boolean }) => {
+        const store = await (await import("../../store/open-store.js")).openStore();
+        const { name, snapshot } = await findTag(store, typed, options.hub);
+        const dir = resolve(folder);
+        const files = await store.exportFolder(snapshot, dir, {
+          replace: options.force,
+          onProgress: showProgress(),
+        });
+        if (options.json) return printJson({ tag: name, digest: snapshot.digest, dir, files });
+        printLine(`Exported ${name} to ${dir}: ${files.map((file) => file.name).join(", ")}`);
+      },
+    );
+  addExamples(command, "forkd export py-numpy ./numpy");
+}

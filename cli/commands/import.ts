@@ -1,0 +1,44 @@
+import type { Command } from "commander";
+import { formatBytes } from "../../schemas/format-bytes.js";
+import { parseLocalTag } from "../../schemas/reference.js";
+import { findTag } from "../find-tag.js";
+import { hubOption, jsonOption } from "../options.js";
+import { addExamples, printJson, printLine } from "../output.js";
+import { showProgress } from "../progress.js";
+
+interface Options {
+  tag: string;
+  parent?: string;
+  force?: boolean;
+  hub?: string;
+  json?: boolean;
+}
+
+export function define(command: Command): void {
+  command
+    .description("store a folder of a machine's files as a snapshot")
+    .argument("<dir>", "a folder of full images, such as memory.bin, rootfs.ext4 and vmstate")
+    .requiredOption("--tag <tag>", "the snapshot's name")
+    .option("--parent <tag>", "store only what differs from this snapshot")
+    .option("--force", "replace the tag if it names another snapshot")
+    .addOption(hubOption())
+    .addOption(jsonOption())
+    .action(async (folder: string, options: Options) => {
+      const tag = parseLocalTag(options.tag);
+      const store = await (await import("../../store/open-store.js")).openStore();
+      const parent =
+        options.parent === undefined ? undefined : await findTag(store, options.parent, options.hub);
+      const work = { replace: options.force, onProgress: showProgress() };
+      await store.importFolder(folder, { tag, parent: parent?.snapshot, ...work });
+      const detail = await store.describe(tag);
+      if (options.json) return printJson(detail);
+      printLine(
+        `Imported ${tag}: ${formatBytes(detail.own_bytes)} in its own link, ${formatBytes(detail.stored_bytes)} in all`,
+      );
+    });
+  addExamples(
+    command,
+    "forkd import ./base --tag py-base",
+    "forkd import ./numpy --tag py-numpy --parent py-base",
+  );
+}

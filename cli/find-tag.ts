@@ -1,0 +1,32 @@
+import { ForkdError } from "../schemas/errors.js";
+import { parseHubUrl, storeName } from "../schemas/hub-url.js";
+import { isLocalTag, isRepositoryName } from "../schemas/reference.js";
+import type { Snapshot, Store } from "../store/types.js";
+
+/** The names in the store that what a user typed may stand for, best first. */
+export function candidateNames(typed: string, hub: string | undefined): string[] {
+  const url = parseHubUrl(hub);
+  const name = storeName(typed, url);
+  // A bare name that is no local tag is fetched from library/, and kept under that reference.
+  const fetched = isLocalTag(name) && isRepositoryName(name.toLowerCase());
+  return fetched ? [name, storeName(`library/${name}`, url)] : [name];
+}
+
+/** Looks in the local store only. */
+export async function findTag(
+  store: Store,
+  typed: string,
+  hub: string | undefined,
+): Promise<{ name: string; snapshot: Snapshot }> {
+  for (const name of candidateNames(typed, hub)) {
+    const snapshot = await store.getTag(name);
+    if (snapshot) return { name, snapshot };
+  }
+  throw noSuchTag(store, typed);
+}
+
+export function noSuchTag(store: Store, typed: string): ForkdError {
+  return new ForkdError("FORKD_NO_SUCH_TAG", `there is no tag ${typed.trim()} in ${store.home}`, {
+    hint: "List the tags with `forkd images`, or fetch this one with `forkd pull`.",
+  });
+}

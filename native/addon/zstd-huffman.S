@@ -1,0 +1,2 @@
+/* See zstd-decompress.c. */
+#include "decompress/huf_decompress_amd64.S"

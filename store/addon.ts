@@ -1,0 +1,47 @@
+import { createRequire } from "node:module";
+import { ForkdError } from "../schemas/errors.js";
+import { packagePath } from "./package-root.js";
+
+/**
+ * native/addon. Calls that return a promise run on its threads: leave their buffers alone and their
+ * descriptors open until they settle. Bytes that are cut short or do not decode give the code `EBADMSG`.
+ */
+interface Addon {
+  threads: number;
+  /** The pages of a file that are not holes, as (first page, count) pairs. */
+  dataRuns(fd: number, size: number): Promise<Uint32Array>;
+  /**
+   * Does the `reads`, which are (offset in the file, offset in `pages`, length) triples, then writes each
+   * page's SHA-256 to `hashes`. A page of zeros gets 32 zero bytes instead.
+   */
+  scanPages(pages: Uint8Array, hashes: Uint8Array, fd: number, reads: Float64Array): Promise<unknown>;
+  /** Resolves to one word, the size of the frame. */
+  compressFrame(pages: Uint8Array, into: Uint8Array): Promise<Uint32Array>;
+  /** `writes` has four words each: a descriptor, a page in that file, a page in the frame, and a count. */
+  decodeFrame(
+    fd: number,
+    offset: number,
+    size: number,
+    pages: number,
+    writes: Uint32Array,
+    hashes: Uint8Array | undefined,
+  ): Promise<unknown>;
+  /** flock(2), without waiting. */
+  tryLock(fd: number, exclusive: boolean): boolean;
+}
+
+let loaded: Addon | undefined;
+
+export function addon(): Addon {
+  const path = packagePath("build/Release/forkd.node");
+  try {
+    loaded ??= createRequire(import.meta.url)(path) as Addon;
+    return loaded;
+  } catch (cause) {
+    const [reason] = (cause as Error).message.split("\n");
+    throw new ForkdError("FORKD_HOST_UNFIT", `forkd's native addon cannot be loaded: ${reason}`, {
+      hint: "Build it with `npm run setup` in a checkout, or with `npm rebuild forkd` where it is installed.",
+      cause,
+    });
+  }
+}

@@ -1,0 +1,10 @@
+export type { Digest } from "../schemas/digest.js";
+export { type ErrorCode, ForkdError } from "../schemas/errors.js";
+export type { BlobRef, LinkRef, Manifest } from "../schemas/manifest.js";
+export type { Platform } from "../schemas/platform.js";
+export type { ProgressEvent, WorkOptions } from "../schemas/progress.js";
+export type { Recipe, Step } from "../schemas/recipe.js";
+export type { LinkDetail, SnapshotDetail } from "./describe.js";
+export { openStore } from "./open-store.js";
+export { parseSnapshot } from "./snapshot.js";
+export type * from "./types.js";

@@ -1,0 +1,44 @@
+import { readFile } from "node:fs/promises";
+import type { LinkRef, Manifest } from "../../schemas/manifest.js";
+import { blobPath, requireBlob } from "../blobs.js";
+import type { FileEntry, LinkIndex } from "../format/link-index.js";
+import { readChain } from "../format/read-chain.js";
+import type { Layout } from "../layout.js";
+import type { ReadOptions } from "../types.js";
+
+export interface ChainLink {
+  ref: LinkRef;
+  index: LinkIndex;
+  /** The data pages of all links before it. Adding it to a data page's number gives its "chain page". */
+  start: number;
+}
+
+/** A snapshot's checked indexes. */
+export interface Chain {
+  links: ChainLink[];
+  /** The head's files. */
+  files: FileEntry[];
+  dataPages: number;
+}
+
+export async function loadChain(
+  layout: Layout,
+  manifest: Pick<Manifest, "links">,
+  { waitForBlob }: ReadOptions = {},
+): Promise<Chain> {
+  const indexes = await readChain(manifest, async (blob) => {
+    await waitForBlob?.(blob);
+    requireBlob(layout, blob);
+    return readFile(blobPath(layout, blob.digest));
+  });
+  let dataPages = 0;
+  const links = indexes.map((index, position) => {
+    dataPages += index.dataPages;
+    return { ref: manifest.links[position] as LinkRef, index, start: dataPages - index.dataPages };
+  });
+  return { links, files: indexes.at(-1)?.files ?? [], dataPages };
+}
+
+export function fileIn(link: ChainLink | undefined, name: string): FileEntry | undefined {
+  return link?.index.files.find((file) => file.name === name);
+}

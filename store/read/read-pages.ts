@@ -1,0 +1,152 @@
+import { closeSync, openSync } from "node:fs";
+import { shortDigest } from "../../schemas/digest.js";
+import { hasErrno } from "../../schemas/errors.js";
+import type { BlobRef } from "../../schemas/manifest.js";
+import { addon } from "../addon.js";
+import { blobPath, requireBlob } from "../blobs.js";
+import { corrupt, FRAME_PAGES, type Frame, HASH_BYTES, PAGE_BYTES, word } from "../format/link-index.js";
+import { sha256 } from "../format/sha256.js";
+import type { Holder } from "../holds.js";
+import { inParallel } from "../in-parallel.js";
+import { meter } from "../meter.js";
+import type { ReadOptions } from "../types.js";
+import { WordList } from "../word-list.js";
+import type { Chain, ChainLink } from "./chain.js";
+import type { Extents } from "./extents.js";
+import { isVerified, matchesId, saveHashes } from "./page-hashes.js";
+
+/** Blobs arrive out of order, so several are awaited at once. */
+const OPEN_BLOBS = 8;
+const NO_WRITES = new Uint32Array();
+
+/** An open file, and the stored pages to write into it. Whole pages are written; the caller trims the last. */
+export interface Target {
+  fd: number;
+  extents: Extents;
+}
+
+interface BlobJob {
+  blob: BlobRef;
+  frames: Frame[];
+  /** Where the link's page hashes are gathered, if it is being verified. */
+  hashes: Uint8Array | undefined;
+}
+
+/**
+ * Decodes each needed frame once, on every core, and writes its pages to the targets. In the same pass it
+ * verifies the links that this store has not verified, and those in `recheck`. What was written can be
+ * trusted only if this resolves.
+ */
+export async function readPages(
+  holder: Holder,
+  chain: Chain,
+  targets: Target[],
+  label: string,
+  options: ReadOptions & { recheck?: ChainLink[] },
+): Promise<void> {
+  const { layout } = holder;
+  const writes = planWrites(chain, targets);
+  const unverified = new Map<ChainLink, Uint8Array>();
+  const jobs: BlobJob[] = [];
+  let pages = 0;
+  for (const link of chain.links) {
+    if (options.recheck?.includes(link) || !isVerified(layout, link.ref)) {
+      unverified.set(link, new Uint8Array(link.index.dataPages * HASH_BYTES));
+    }
+    const hashes = unverified.get(link);
+    const own = link.ref.data.map((blob): BlobJob => ({ blob, frames: [], hashes }));
+    for (const frame of link.index.frames) {
+      if (!hashes && !writes.has(frame)) continue;
+      own[frame.blob]?.frames.push(frame);
+      pages += frame.pages;
+    }
+    for (const job of own) if (job.frames.length > 0) jobs.push(job);
+  }
+
+  const advance = meter(label, pages * PAGE_BYTES, options);
+  await inParallel(jobs, OPEN_BLOBS, async ({ blob, frames, hashes }) => {
+    await options.waitForBlob?.(blob);
+    requireBlob(layout, blob);
+    const path = blobPath(layout, blob.digest);
+    const fd = openSync(path, "r");
+    try {
+      await inParallel(frames, addon().threads + 1, async (frame) => {
+        await decodeFrame(path, fd, frame, writes.get(frame)?.view() ?? NO_WRITES, hashes);
+        advance(frame.pages * PAGE_BYTES);
+      });
+    } finally {
+      closeSync(fd);
+    }
+  });
+
+  for (const [{ ref, index }, hashes] of unverified) {
+    if (!matchesId(hashes, index))
+      throw corrupt(`the pages of link ${shortDigest(ref.id)} do not match its id`);
+    await saveHashes(holder, ref, hashes);
+  }
+}
+
+async function decodeFrame(
+  path: string,
+  fd: number,
+  { offset, size, pages, hash, ranges }: Frame,
+  writes: Uint32Array,
+  linkHashes: Uint8Array | undefined,
+): Promise<void> {
+  const damaged = (reason: string): Error =>
+    corrupt(`the frame at byte ${offset} of ${path} is damaged: ${reason}`);
+  const hashes = linkHashes && new Uint8Array(pages * HASH_BYTES);
+  try {
+    await addon().decodeFrame(fd, offset, size, pages, writes, hashes);
+  } catch (error) {
+    throw hasErrno(error, "EBADMSG") ? damaged((error as Error).message) : error;
+  }
+  if (!hashes) return;
+  if (!sha256(hashes).equals(hash)) throw damaged("its pages do not match its hash");
+  for (let at = 0, from = 0; at < ranges.length; at += 2) {
+    const length = word(ranges, at + 1) * HASH_BYTES;
+    linkHashes.set(hashes.subarray(from, from + length), word(ranges, at) * HASH_BYTES);
+    from += length;
+  }
+}
+
+/** For each frame that the targets need, its writes as `decodeFrame` of the addon takes them. */
+function planWrites(chain: Chain, targets: Target[]): Map<Frame, WordList> {
+  const writes = new Map<Frame, WordList>();
+  if (targets.length === 0) return writes;
+  const { frames, slots } = locatePages(chain);
+  for (const { fd, extents } of targets) {
+    for (let at = 0; at < extents.length; at += 3) {
+      const total = word(extents, at + 1);
+      const source = word(extents, at + 2);
+      for (let done = 0, count = 1; done < total; done += count, count = 1) {
+        const slot = word(slots, source + done);
+        const framePage = slot % FRAME_PAGES;
+        const most = Math.min(total - done, FRAME_PAGES - framePage);
+        while (count < most && slots[source + done + count] === slot + count) count++;
+        const frame = frames[Math.floor(slot / FRAME_PAGES)] as Frame;
+        const list = writes.get(frame) ?? new WordList();
+        writes.set(frame, list);
+        list.push(fd, word(extents, at) + done, framePage, count);
+      }
+    }
+  }
+  return writes;
+}
+
+/** A chain page's slot is its frame's position in `frames` times `FRAME_PAGES`, plus its place in that frame. */
+function locatePages(chain: Chain): { frames: Frame[]; slots: Uint32Array } {
+  const frames: Frame[] = [];
+  const slots = new Uint32Array(chain.dataPages);
+  for (const { index, start } of chain.links) {
+    for (const frame of index.frames) {
+      let slot = (frames.push(frame) - 1) * FRAME_PAGES;
+      for (let at = 0; at < frame.ranges.length; at += 2) {
+        const first = start + word(frame.ranges, at);
+        const end = first + word(frame.ranges, at + 1);
+        for (let page = first; page < end; page++) slots[page] = slot++;
+      }
+    }
+  }
+  return { frames, slots };
+}

@@ -1,0 +1,148 @@
+import { rmSync } from "node:fs";
+import { ForkdError } from "../../schemas/errors.js";
+import { blobsOf, type LinkRef } from "../../schemas/manifest.js";
+import { requireBlob } from "../blobs.js";
+import { temporaryPath } from "../durable.js";
+import { type FileEntry, INHERIT, PAGE_BYTES, RUN_WORDS, word } from "../format/link-index.js";
+import { type Holder, keysOf } from "../holds.js";
+import type { Layout } from "../layout.js";
+import { withLock } from "../locks.js";
+import type { RestoredFile, RestoreOptions, Snapshot } from "../types.js";
+import { WordList } from "../word-list.js";
+import { type Chain, fileIn, loadChain } from "./chain.js";
+import { appendRun, diffExtents, pagesInExtents, resolveFile } from "./extents.js";
+import {
+  type CacheKey,
+  findFlat,
+  findOverlaid,
+  flatPath,
+  overlayHeader,
+  overlayPath,
+  publish,
+  readKeys,
+  saveKeys,
+} from "./restore-cache.js";
+import { type Output, writeFiles } from "./write-files.js";
+
+/**
+ * The most pages in an overlay; other files are always flat. Every fork copies the page tables of a memory
+ * overlay, whereas a disk overlay is only looked up.
+ */
+const MAX_OVERLAY_PAGES = new Map([
+  ["memory.bin", (32 << 20) / PAGE_BYTES],
+  ["rootfs.ext4", Number.POSITIVE_INFINITY],
+]);
+
+type Restored = Record<string, RestoredFile>;
+
+export async function restore(
+  holder: Holder,
+  snapshot: Snapshot,
+  options: RestoreOptions,
+): Promise<Restored> {
+  const { layout } = holder;
+  options.signal?.throwIfAborted();
+  await holder.hold(keysOf(snapshot.links));
+  // The cache could hide the loss of a blob until the day that it is evicted.
+  if (!options.waitForBlob) for (const blob of blobsOf(snapshot)) requireBlob(layout, blob);
+
+  const head = (snapshot.links.at(-1) as LinkRef).id;
+  const lookUp = (): Restored | undefined => {
+    const keys = readKeys(layout, head);
+    const found = keys && select(keys, options).map((key) => [key.name, find(layout, key, options)] as const);
+    return found?.every(([, file]) => file) ? (Object.fromEntries(found) as Restored) : undefined;
+  };
+  const build = async (): Promise<Restored> => {
+    const chain = await loadChain(layout, snapshot, options);
+    const keys = chain.files.map((file) => keyOf(chain, file.name, chain.links.length - 1) as CacheKey);
+    await fill(
+      holder,
+      chain,
+      select(keys, options).filter((key) => !find(layout, key, options)),
+      options,
+    );
+    saveKeys(holder, head, keys);
+    const restored = lookUp();
+    if (restored) return restored;
+    throw new ForkdError("FORKD_IO", `files in ${layout.restored} changed as soon as they were restored`, {
+      hint: "Keep FORKD_HOME on a local file system that stores modification times.",
+    });
+  };
+  // The lock only saves work. A restore that waits for a download goes without, as its holder may wait for us.
+  if (options.waitForBlob) return lookUp() ?? build();
+  return lookUp() ?? withLock(layout, `restore ${head}`, async () => lookUp() ?? build(), options.signal);
+}
+
+function select(keys: CacheKey[], { files }: RestoreOptions): CacheKey[] {
+  const absent = files?.find((name) => !keys.some((key) => key.name === name));
+  if (absent !== undefined) {
+    throw new ForkdError("FORKD_NOT_BOOTABLE", `the snapshot has no file ${absent}`, {
+      hint: "List its files with `forkd snapshot-info`.",
+    });
+  }
+  return keys.filter((key) => files?.includes(key.name) ?? true);
+}
+
+function find(layout: Layout, key: CacheKey, { flat }: RestoreOptions): RestoredFile | undefined {
+  return findFlat(layout, key) ?? (flat ? undefined : findOverlaid(layout, key));
+}
+
+async function fill(holder: Holder, chain: Chain, keys: CacheKey[], options: RestoreOptions): Promise<void> {
+  if (keys.length === 0) return;
+  const plans = keys.map((key) => {
+    const extents = resolveFile(chain, key.name);
+    const flat = { path: flatPath(holder.layout, key), size: key.size, extents };
+    const plan = (options.flat ? undefined : planOverlay(holder.layout, chain, key, flat)) ?? flat;
+    return { ...plan, path: temporaryPath(holder.scratch), destination: plan.path };
+  });
+  try {
+    await writeFiles(
+      holder,
+      chain,
+      { folder: holder.layout.root, outputs: plans, label: "Restoring" },
+      options,
+    );
+    for (const { path, destination } of plans) publish(path, destination);
+  } finally {
+    for (const { path } of plans) rmSync(path, { force: true });
+  }
+}
+
+/** An overlay on the nearest flat ancestor, if that is much less work than `flat`. */
+function planOverlay(layout: Layout, chain: Chain, key: CacheKey, flat: Output): Output | undefined {
+  const limit = MAX_OVERLAY_PAGES.get(key.name);
+  if (limit === undefined) return undefined;
+  const position = chain.links.findLastIndex(
+    (link) => fileIn(link, key.name)?.size === key.size && findFlat(layout, { ...key, link: link.ref.id }),
+  );
+  const base = chain.links[position];
+  if (!base) return undefined;
+
+  const { changed, zeroRuns } = diffExtents(resolveFile(chain, key.name, position), flat.extents, key.size);
+  const pages = pagesInExtents(changed);
+  const zeroPages = zeroRuns.reduce((sum, value, at) => sum + (at % 2) * value, 0);
+  if (pages + zeroPages > limit || pages > pagesInExtents(flat.extents) / 2) return undefined;
+
+  const runs = new WordList();
+  for (let at = 0; at < changed.length; at += 3) appendRun(runs, word(changed, at), word(changed, at + 1));
+  const header = overlayHeader(runs.view(), zeroRuns);
+  // In the overlay's file the changed pages lie back to back.
+  for (let at = 0, page = header.length / PAGE_BYTES; at < changed.length; at += 3) {
+    changed[at] = page;
+    page += word(changed, at + 1);
+  }
+  const size = header.length + pages * PAGE_BYTES;
+  return { path: overlayPath(layout, key, base.ref.id), size, extents: changed, header };
+}
+
+function keyOf(chain: Chain, name: string, position: number): CacheKey | undefined {
+  const link = chain.links[position];
+  const file = fileIn(link, name);
+  if (!link || !file) return undefined;
+  const isUnchanged = inheritsAll(file) && fileIn(chain.links[position - 1], name)?.size === file.size;
+  return isUnchanged ? keyOf(chain, name, position - 1) : { name, size: file.size, link: link.ref.id };
+}
+
+function inheritsAll({ runs }: FileEntry): boolean {
+  return runs.length === RUN_WORDS && runs[1] === INHERIT;
+}

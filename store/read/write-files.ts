@@ -1,0 +1,50 @@
+import { closeSync, ftruncateSync, openSync, writeFileSync } from "node:fs";
+import { checkSpace } from "../durable.js";
+import { PAGE_BYTES } from "../format/link-index.js";
+import type { Holder } from "../holds.js";
+import type { ReadOptions } from "../types.js";
+import type { Chain } from "./chain.js";
+import { type Extents, pagesInExtents, resolveFile } from "./extents.js";
+import { readPages, type Target } from "./read-pages.js";
+
+/** A sparse file to make: `header`, if any, then stored pages where `extents` puts them. */
+export interface Output {
+  path: string;
+  size: number;
+  extents: Extents;
+  header?: Uint8Array;
+}
+
+/** The whole of each of the head's files, at the path that `pathOf` gives for its name. */
+export function flatOutputs(chain: Chain, pathOf: (name: string) => string): (Output & { name: string })[] {
+  return chain.files.map(({ name, size }) => ({
+    name,
+    size,
+    path: pathOf(name),
+    extents: resolveFile(chain, name),
+  }));
+}
+
+/** Makes new files in `folder`, in one pass over the chain. After a failure the caller removes them. */
+export async function writeFiles(
+  holder: Holder,
+  chain: Chain,
+  { folder, outputs, label }: { folder: string; outputs: Output[]; label: string },
+  options: ReadOptions,
+): Promise<void> {
+  checkSpace(folder, outputs.reduce((sum, { extents }) => sum + pagesInExtents(extents), 0) * PAGE_BYTES);
+  const targets: (Target & { size: number })[] = [];
+  try {
+    for (const { path, size, extents, header } of outputs) {
+      const fd = openSync(path, "wx", 0o600);
+      targets.push({ fd, extents, size });
+      if (header) writeFileSync(fd, header);
+      // Writes inside a file are cheaper than writes that extend it.
+      ftruncateSync(fd, size);
+    }
+    await readPages(holder, chain, targets, label, options);
+    for (const { fd, size } of targets) ftruncateSync(fd, size);
+  } finally {
+    for (const { fd } of targets) closeSync(fd);
+  }
+}
