@@ -1,0 +1,148 @@
+import { createHash } from "node:crypto";
+import {
+  closeSync,
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  openSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+} from "node:fs";
+import { homedir } from "node:os";
+import { join, resolve } from "node:path";
+import { attempt, findProgram, output, ROOT, readIfThere, ScriptError, say } from "./run.js";
+
+const REPACK = join(ROOT, "scripts/demo/repack.sh");
+const STAGES = ["numpy", "pandas"];
+const GUEST_FOLDER = "/tmp/debs";
+
+/**
+ * @typedef {object} Stage What `forkd snapshot-diff` needs to add one library.
+ * @property {string} folder Its .deb files.
+ * @property {string} copy The value of `--copy`.
+ * @property {string} exec The value of `--exec`.
+ */
+
+/**
+ * Builds what the demo bakes, or finds it in the cache: a tar of a Debian root with Python, and the packages
+ * that add numpy to it, and then pandas. `key` changes whenever the way they are built does.
+ * @returns {{ key: string, root: string, numpy: Stage, pandas: Stage }}
+ */
+export function demoInputs() {
+  const suite = process.env.FORKD_DEMO_SUITE || hostSuite() || "bookworm";
+  const recipe = mmdebstrapOptions();
+  const key = createHash("sha256")
+    .update(JSON.stringify([suite, recipe]))
+    .update(readFileSync(REPACK))
+    .digest("hex")
+    .slice(0, 16);
+  const cache =
+    process.env.FORKD_CACHE || join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "forkd");
+  const folder = resolve(cache, "demo", `${suite}-${key}`);
+  if (!existsSync(folder)) build(folder, suite, recipe);
+
+  /** @param {string} name */
+  const stage = (name) => ({
+    folder: join(folder, name),
+    copy: `${join(folder, name)}:${GUEST_FOLDER}`,
+    // The bake syncs the disk once at its end, so dpkg need not do so for every file.
+    exec: `dpkg --force-unsafe-io --install ${GUEST_FOLDER}/*.deb && rm -r ${GUEST_FOLDER}`,
+  });
+  return { key, root: join(folder, "root.tar"), numpy: stage("numpy"), pandas: stage("pandas") };
+}
+
+/** Without root or user namespaces, mmdebstrap can build only the release that the host runs. */
+function hostSuite() {
+  return /^VERSION_CODENAME=(bookworm|trixie)$/m.exec(readIfThere("/etc/os-release"))?.[1];
+}
+
+function mmdebstrapOptions() {
+  /** @param {string} stage */
+  const download = (stage) =>
+    `mkdir -p "$1/tmp/stages/${stage}/partial" && APT_CONFIG=$MMDEBSTRAP_APT_CONFIG apt-get -qq --download-only ` +
+    `-o Dir::Cache::archives="$1/tmp/stages/${stage}" install python3-${stage}`;
+  const hooks = [
+    ...STAGES.map(download),
+    'chroot "$1" sh /tmp/repack.sh',
+    "sync-out /tmp/stages .",
+    // Nothing of this host stays in the image.
+    'cd "$1" && rm -rf tmp/stages tmp/repack.sh etc/resolv.conf etc/apt/sources.list && echo forkd >etc/hostname',
+  ];
+  return [
+    "--variant=essential",
+    "--architectures=amd64",
+    // pandas needs tzdata, whose set-up runs Perl: that is quicker here than in the guest.
+    "--include=python3,tzdata",
+    ...["doc", "info", "locale", "man"].map((name) => `--dpkgopt=path-exclude=/usr/share/${name}/*`),
+    "--dpkgopt=path-include=/usr/share/doc/*/copyright",
+    ...hooks.map((hook) => `--customize-hook=${hook}`),
+  ];
+}
+
+/**
+ * The mirror, proxy and clock settings that the host's apt uses.
+ * @param {string} suite
+ */
+function hostAptSettings(suite) {
+  const mirrors = output([
+    "apt-get",
+    "indextargets",
+    "--format",
+    "$(REPO_URI)",
+    "Label: Debian",
+    `Codename: ${suite}`,
+  ]);
+  const settings = output(["apt-config", "dump"]).match(
+    /^Acquire::(https?::Proxy|Check-Valid-Until|Check-Date).*/gim,
+  );
+  return {
+    mirror: /^https?:\S+/m.exec(mirrors)?.[0] ?? "http://deb.debian.org/debian",
+    settings: settings ?? [],
+  };
+}
+
+/**
+ * @param {string} folder
+ * @param {string} suite
+ * @param {string[]} recipe
+ */
+function build(folder, suite, recipe) {
+  if (!findProgram("mmdebstrap")) {
+    throw new ScriptError(
+      "The demo's Debian root is built with mmdebstrap. Run `npm run setup` to install it.",
+    );
+  }
+  say(`Building a Debian ${suite} root with Python, and packages of numpy and pandas for it`);
+  mkdirSync(join(folder, ".."), { recursive: true });
+  const partial = mkdtempSync(`${folder}.partial-`);
+  const tar = openSync(join(partial, "root.tar"), "w");
+  try {
+    const { mirror, settings } = hostAptSettings(suite);
+    const options = [
+      "--quiet",
+      `--customize-hook=upload '${REPACK.replaceAll("'", "'\\''")}' /tmp/repack.sh`,
+      ...recipe,
+      ...settings.map((setting) => `--aptopt=${setting}`),
+      '--customize-hook=rm -f "$1/etc/apt/apt.conf.d/99mmdebstrap"',
+    ];
+    // SOURCE_DATE_EPOCH would change files' times after they were byte-compiled.
+    const env = { ...process.env, SOURCE_DATE_EPOCH: undefined };
+    if (
+      !attempt(["mmdebstrap", ...options, suite, "-", mirror], {
+        cwd: partial,
+        env,
+        stdio: ["ignore", tar, 2],
+      })
+    ) {
+      throw new ScriptError(
+        `mmdebstrap could not build the demo's root from ${mirror}. Its reason is above.`,
+      );
+    }
+    // Another process may have finished first.
+    if (!existsSync(folder)) renameSync(partial, folder);
+  } finally {
+    closeSync(tar);
+    rmSync(partial, { recursive: true, force: true });
+  }
+}

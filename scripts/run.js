@@ -1,0 +1,75 @@
+import { spawnSync } from "node:child_process";
+import { existsSync, readFileSync } from "node:fs";
+import { delimiter, dirname, join } from "node:path";
+import { fileURLToPath } from "node:url";
+
+export const ROOT = dirname(dirname(fileURLToPath(import.meta.url)));
+
+/** A failure that its message explains in full. */
+export class ScriptError extends Error {}
+
+/** @param {string} message */
+export function say(message) {
+  console.error(message);
+}
+
+/**
+ * Runs a command with all its output on stderr, and tells whether it succeeded.
+ * @param {string[]} command
+ * @param {import("node:child_process").SpawnSyncOptions} [options]
+ */
+export function attempt([program, ...args], options = {}) {
+  const result = spawnSync(program, args, { cwd: ROOT, stdio: ["inherit", 2, 2], ...options });
+  if (result.error) say(`${program}: ${result.error.message}`);
+  return result.status === 0;
+}
+
+/**
+ * @param {string[]} command
+ * @param {import("node:child_process").SpawnSyncOptions} [options]
+ */
+export function run(command, options) {
+  if (!attempt(command, options)) throw new ScriptError(`This command failed: ${command.join(" ")}`);
+}
+
+/**
+ * What a command prints, whether or not it succeeds. Empty if it does not exist.
+ * @param {string[]} command
+ */
+export function output([program, ...args]) {
+  const env = { ...process.env, LC_ALL: "C" };
+  return spawnSync(program, args, { cwd: ROOT, env, encoding: "utf8", maxBuffer: 2 ** 26 }).stdout ?? "";
+}
+
+/** @param {string} name */
+export function findProgram(name) {
+  const folders = [
+    join(ROOT, ".cache/tools/bin"),
+    ...(process.env.PATH ?? "").split(delimiter),
+    "/usr/sbin",
+    "/sbin",
+  ];
+  return folders.map((folder) => join(folder, name)).find((path) => existsSync(path));
+}
+
+/**
+ * A file's text, or nothing if it is absent.
+ * @param {string} path
+ */
+export function readIfThere(path) {
+  return existsSync(path) ? readFileSync(path, "utf8") : "";
+}
+
+/**
+ * Runs a script's body, and ends with one plain line if that fails in a known way.
+ * @param {() => unknown} body
+ */
+export async function main(body) {
+  try {
+    await body();
+  } catch (error) {
+    if (!(error instanceof ScriptError)) throw error;
+    say(error.message);
+    process.exitCode = 1;
+  }
+}
