@@ -1,0 +1,28 @@
+// Runs every static check, and fails at the end if any did.
+import { existsSync, readdirSync } from "node:fs";
+import { join } from "node:path";
+import { attempt, findProgram, ROOT, say } from "./run.js";
+
+function checkCppFormat() {
+  const native = join(ROOT, "native");
+  const files = existsSync(native) ? readdirSync(native, { recursive: true, encoding: "utf8" }) : [];
+  const sources = files.filter((name) => /\.(c|cc|cpp|h|hpp)$/.test(name)).map((name) => `native/${name}`);
+  if (sources.length === 0) return true;
+  const program = findProgram("clang-format");
+  if (program) return attempt([program, "--dry-run", "--Werror", ...sources]);
+  say("The C++ was not checked: clang-format is missing. `npm run setup` installs it.");
+  return process.env.CI !== "true";
+}
+
+const results = {
+  Biome: attempt(["node_modules/.bin/biome", "check", "--error-on-warnings", "."]),
+  "types of the source": attempt(["node_modules/.bin/tsc"]),
+  "types of the scripts": attempt(["node_modules/.bin/tsc", "-p", "scripts"]),
+  "import direction": attempt([process.execPath, "scripts/check-imports.js"]),
+  "clang-format": checkCppFormat(),
+};
+const failed = Object.entries(results).flatMap(([name, passed]) => (passed ? [] : name));
+if (failed.length > 0) {
+  say(`Failed: ${failed.join(", ")}`);
+  process.exitCode = 1;
+}

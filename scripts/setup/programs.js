@@ -1,0 +1,83 @@
+import { existsSync, readdirSync } from "node:fs";
+import { findProgram, readIfThere } from "../run.js";
+
+/**
+ * @typedef {object} Program
+ * @property {string} name A command, or the path of a file.
+ * @property {string} [debian] Its package in Debian and Ubuntu.
+ * @property {string} [conda] Its package in conda-forge.
+ * @property {string} [service] A unit that its Debian package would start at every boot.
+ * @property {() => boolean} [isThere] For what is not on the PATH.
+ */
+
+export const RUNS_GUESTS = process.platform === "linux" && process.arch === "x64";
+
+/** @type {Program[]} */
+const BUILD = [
+  { name: "g++", debian: "g++" },
+  { name: "make", debian: "make" },
+  { name: "python3", debian: "python3" },
+];
+
+/** @type {Program[]} */
+const GUESTS = [{ name: "xz", debian: "xz-utils" }];
+
+/** @type {Program[]} */
+const EMULATED_HOST = [{ name: "qemu-system-x86_64", debian: "qemu-system-x86" }];
+
+/** @type {Program[]} */
+const DEMO_ROOT = [
+  { name: "mmdebstrap", debian: "mmdebstrap" },
+  { name: "/usr/share/keyrings/debian-archive-keyring.gpg", debian: "debian-archive-keyring" },
+];
+
+/** What stands in for root in mmdebstrap. @type {Program[]} */
+const DEMO_ROOT_AS_USER = [
+  { name: "newuidmap", debian: "uidmap" },
+  { name: "fakeroot", debian: "fakeroot" },
+  { name: "fakechroot", debian: "fakechroot" },
+];
+
+/** Outside programs that only tests and checks use. @type {Program[]} */
+export const PEERS = [
+  { name: "minio", conda: "minio-server" },
+  { name: "oras", conda: "oras" },
+  { name: "crane", conda: "crane" },
+  { name: "skopeo", debian: "skopeo" },
+  { name: "docker-registry", debian: "docker-registry", service: "docker-registry" },
+  { name: "postgres", debian: "postgresql", service: "postgresql", isThere: hasPostgres },
+  { name: "chromium", debian: "chromium" },
+  { name: "clang-format", debian: "clang-format" },
+  { name: "e2fsck", debian: "e2fsprogs" },
+  { name: "openssl", debian: "openssl" },
+  { name: "zstd", debian: "zstd" },
+];
+
+function hasPostgres() {
+  const folder = "/usr/lib/postgresql";
+  return (
+    existsSync(folder) &&
+    readdirSync(folder).some((version) => existsSync(`${folder}/${version}/bin/postgres`))
+  );
+}
+
+/**
+ * What the set-up cannot do without. The tests use the emulated host even where the hardware would do.
+ * @param {"demo" | "tests"} purpose
+ */
+export function requiredPrograms(purpose) {
+  if (!RUNS_GUESTS) return BUILD;
+  const hasHardware = /^flags.*\b(vmx|svm)\b/m.test(readIfThere("/proc/cpuinfo"));
+  return [
+    ...BUILD,
+    ...GUESTS,
+    ...(purpose === "demo" && hasHardware ? [] : EMULATED_HOST),
+    ...DEMO_ROOT,
+    ...(process.getuid?.() === 0 ? [] : DEMO_ROOT_AS_USER),
+  ];
+}
+
+/** @param {Program} program */
+export function isMissing({ name, isThere }) {
+  return !(name.startsWith("/") ? existsSync(name) : findProgram(name) || isThere?.());
+}
