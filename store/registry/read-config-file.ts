@@ -1,0 +1,30 @@
+import { readFile } from "node:fs/promises";
+import type { z } from "zod";
+import { ForkdError, hasErrno } from "../../schemas/errors.js";
+
+/** Text as editors and shells save it: UTF-8 or UTF-16, with or without a byte-order mark. */
+export function decodeText(bytes: Uint8Array): string {
+  const mark = Buffer.from(bytes.subarray(0, 2)).toString("hex");
+  return new TextDecoder(mark === "fffe" ? "utf-16le" : mark === "feff" ? "utf-16be" : "utf-8").decode(bytes);
+}
+
+/** Reads a JSON file that holds secrets, so no error quotes it. An absent or empty one is undefined. */
+export async function readConfigFile<T>(path: string, schema: z.ZodType<T>): Promise<T | undefined> {
+  const refuse = (reason: string): ForkdError =>
+    new ForkdError("FORKD_BAD_INPUT", `cannot read credentials from ${path}: ${reason}`, {
+      hint: "Mend or remove the file, and log in again.",
+    });
+  let json: unknown;
+  try {
+    const text = decodeText(await readFile(path)).trim();
+    if (text === "") return undefined;
+    json = JSON.parse(text);
+  } catch (error) {
+    if (hasErrno(error, "ENOENT", "ENOTDIR")) return undefined;
+    throw error instanceof SyntaxError ? refuse("it is not valid JSON") : error;
+  }
+  const result = schema.safeParse(json);
+  if (result.success) return result.data;
+  const [issue] = result.error.issues;
+  throw refuse(`${issue?.path.join(".") || "its top level"}: ${issue?.message}`);
+}

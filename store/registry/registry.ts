@@ -1,0 +1,126 @@
+import { createHash } from "node:crypto";
+import { type Digest, isDigest } from "../../schemas/digest.js";
+import { ForkdError } from "../../schemas/errors.js";
+import { type BlobRef, MAX_MANIFEST_BYTES, MEDIA_TYPES } from "../../schemas/manifest.js";
+import { formatReference } from "../../schemas/reference.js";
+import { type BlobOptions, downloadBlob } from "./download-blob.js";
+import { hasStatus, RegistryError } from "./registry-error.js";
+import { pullScope, pushScope, type Transport } from "./transport.js";
+import { BlobUpload, type UploadOptions } from "./upload-blob.js";
+
+/** All are asked for, since a registry hides a manifest whose type the client does not list. */
+const MANIFEST_TYPES = [
+  MEDIA_TYPES.manifest,
+  "application/vnd.oci.image.index.v1+json",
+  "application/vnd.docker.distribution.manifest.v2+json",
+  "application/vnd.docker.distribution.manifest.list.v2+json",
+];
+
+export interface RawManifest {
+  bytes: Uint8Array;
+  /** Computed from `bytes`. */
+  digest: Digest;
+  mediaType: string;
+}
+
+/** A client of the OCI Distribution API for one registry. Every call retries what is worth retrying. */
+export class Registry {
+  /** As references spell it. */
+  readonly host: string;
+  readonly transport: Transport;
+
+  constructor(host: string, transport: Transport) {
+    this.host = host;
+    this.transport = transport;
+  }
+
+  /** `version` is a tag or a digest. Throws `FORKD_NO_SUCH_TAG` if there is no such manifest. */
+  async getManifest(repository: string, version: string): Promise<RawManifest> {
+    const { transport } = this;
+    const name = formatReference({ host: this.host, repository, version });
+    const attempt = async (): Promise<RawManifest> => {
+      const reply = await transport.send({
+        method: "GET",
+        url: transport.url(`v2/${repository}/manifests/${version}`),
+        headers: { accept: MANIFEST_TYPES.join(", ") },
+        scopes: [pullScope(repository)],
+      });
+      const bytes = await reply.bytes(MAX_MANIFEST_BYTES);
+      const digest: Digest = `sha256:${createHash("sha256").update(bytes).digest("hex")}`;
+      const claimed = isDigest(version) ? version : reply.header("docker-content-digest");
+      if (isDigest(claimed) && claimed !== digest) {
+        throw new ForkdError("FORKD_CORRUPT", `the manifest of ${name} hashes to ${digest}, not ${claimed}`, {
+          hint: "Run the command again. If that does not help, ask its publisher to push it again.",
+        });
+      }
+      const mediaType = reply.header("content-type")?.split(";")[0]?.trim() ?? "";
+      if (mediaType === "text/html") {
+        throw new ForkdError("FORKD_HUB_REFUSED", `${this.host} answered with a web page, not a manifest`, {
+          hint: "Check the address, and whether a proxy wants you to sign in.",
+        });
+      }
+      return { bytes, digest, mediaType };
+    };
+    return transport.retry(attempt).catch((cause) => {
+      if (!hasStatus(cause, 404)) throw cause;
+      throw new RegistryError("FORKD_NO_SUCH_TAG", `${name} does not exist, or you may not read it`, {
+        hint: "Check the name and version; `forkd search` lists a hub's snapshots. If it is private, run `forkd login`.",
+        status: 404,
+        cause,
+      });
+    });
+  }
+
+  async putManifest(
+    repository: string,
+    version: string,
+    bytes: Uint8Array,
+    mediaType: string,
+  ): Promise<void> {
+    await this.transport.call({
+      method: "PUT",
+      url: this.transport.url(`v2/${repository}/manifests/${version}`),
+      headers: { "content-type": mediaType },
+      body: bytes,
+      scopes: [pushScope(repository)],
+    });
+  }
+
+  /** Asks with the right to push, since only a push needs to know. */
+  async hasBlob(repository: string, blob: BlobRef, { signal }: BlobOptions = {}): Promise<boolean> {
+    const url = this.transport.url(`v2/${repository}/blobs/${blob.digest}`);
+    try {
+      const scopes = [pushScope(repository)];
+      const reply = await this.transport.call({ method: "HEAD", url, scopes, isVerified: true, signal });
+      return Number(reply.header("content-length") ?? blob.size) === blob.size;
+    } catch (error) {
+      // An answer to HEAD has no body. If this is a refusal, the upload will get it with its reasons.
+      if (hasStatus(error, 403, 404)) return false;
+      throw error;
+    }
+  }
+
+  /** Makes the file at `path` hold this blob, verified, continuing from what the file holds. */
+  downloadBlob(repository: string, blob: BlobRef, path: string, options?: BlobOptions): Promise<void> {
+    return downloadBlob(this.transport, repository, blob, path, options);
+  }
+
+  /** `source` is the blob's path, or its bytes. */
+  uploadBlob(
+    repository: string,
+    blob: BlobRef,
+    source: string | Uint8Array,
+    options: UploadOptions = {},
+  ): Promise<"mounted" | "uploaded"> {
+    return new BlobUpload(this.transport, repository, blob, source, options).run();
+  }
+
+  /** Checks that this is a registry, and that it accepts the credentials. */
+  async ping(): Promise<void> {
+    await this.transport.call({ method: "GET", url: this.transport.url("v2/"), scopes: [] });
+  }
+
+  close(): Promise<void> {
+    return this.transport.close();
+  }
+}

@@ -1,0 +1,68 @@
+import { isLoopbackHost, parseHubUrl } from "../../schemas/hub-url.js";
+import { Connections } from "./connections.js";
+import { type Credential, tokenCredential } from "./credential.js";
+import { findLocalHub } from "./find-local-hub.js";
+import { savedLogin } from "./logins.js";
+import { Registry } from "./registry.js";
+import { RegistryError } from "./registry-error.js";
+import { type RegistryOptions, readLimits } from "./settings.js";
+import { Transport } from "./transport.js";
+
+/**
+ * Runs `work` with a client of the registry at `host`, or of the default hub if `host` is undefined.
+ * `credential` replaces the search for one.
+ *
+ *     await withRegistry("docker.io", {}, (registry) => registry.getManifest("library/python", "3.12-slim"));
+ */
+export async function withRegistry<T>(
+  host: string | undefined,
+  options: RegistryOptions & { credential?: Credential },
+  work: (registry: Registry) => Promise<T>,
+): Promise<T> {
+  const { env = process.env, signal, onProgress } = options;
+  const limits = readLimits(env);
+  const hub = parseHubUrl(options.hub ?? env.FORKD_HUB_URL);
+  const isHub = host === undefined || parseHubUrl(`${hub.protocol}//${host}`).host === hub.host;
+  const connections = new Connections(env, limits.stallMs);
+  try {
+    let base = isHub ? baseOf(hub) : await locate(host, connections, signal);
+    let credential =
+      options.credential ?? (isHub ? givenToken(options) : undefined) ?? (await savedLogin(base, env));
+    const local = credential ? undefined : await findLocalHub(base, env);
+    if (local) {
+      base = new URL(base.pathname, local.origin);
+      credential = local.credential;
+      connections.bypassProxy(base);
+    }
+    const transport = new Transport({ base, credential, connections, env, limits, signal, onProgress });
+    return await work(new Registry(host ?? hub.host, transport));
+  } finally {
+    await connections.close();
+  }
+}
+
+function givenToken({ token, env = process.env }: RegistryOptions): Credential | undefined {
+  if (token?.trim()) return tokenCredential(token, "the token option");
+  return env.FORKD_HUB_TOKEN?.trim() ? tokenCredential(env.FORKD_HUB_TOKEN, "FORKD_HUB_TOKEN") : undefined;
+}
+
+/** A hub may lie under a path of its reverse proxy. */
+function baseOf(hub: URL): URL {
+  return new URL(`${hub.origin}${hub.pathname.replace(/(\/v2)?\/*$/, "")}/`);
+}
+
+/** Other hosts speak HTTPS. One on loopback may speak either, so it is asked. */
+async function locate(host: string, connections: Connections, signal: AbortSignal | undefined): Promise<URL> {
+  const secure = new URL(`https://${/^(index\.)?docker\.io$/.test(host) ? "registry-1.docker.io" : host}/`);
+  if (!isLoopbackHost(host)) return secure;
+  const plain = new URL(`http://${host}/`);
+  try {
+    const reply = await connections.send({ method: "GET", url: new URL("v2/", plain), signal });
+    await reply.discard();
+    // A TLS server answers plain HTTP with 400 (or 502, through a proxy), or hangs up.
+    return reply.status === 400 || reply.status === 502 ? secure : plain;
+  } catch (error) {
+    if (!(error instanceof RegistryError)) throw error;
+    return error.code === "FORKD_HUB_UNREACHABLE" ? plain : secure;
+  }
+}
