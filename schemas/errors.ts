@@ -19,6 +19,7 @@ export type ErrorCode =
   | "FORKD_UNAUTHORIZED"
   | "FORKD_HUB_REFUSED"
   | "FORKD_TRANSFER_FAILED"
+  | "FORKD_NOT_CONFIRMED"
   // Running a hub
   | "FORKD_HUB_CONFIG"
   // Images

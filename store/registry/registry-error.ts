@@ -7,6 +7,8 @@ interface Details {
   status?: number;
   /** The Distribution Specification's codes in the answer, such as `BLOB_UNKNOWN`. */
   ociCodes?: string[];
+  /** The digests that the answer names. */
+  digests?: string[];
   isRetryable?: boolean;
   retryAfterMs?: number | undefined;
 }
@@ -15,6 +17,7 @@ interface Details {
 export class RegistryError extends ForkdError {
   readonly status: number | undefined;
   readonly ociCodes: string[];
+  readonly digests: string[];
   readonly isRetryable: boolean;
   readonly retryAfterMs: number | undefined;
 
@@ -22,6 +25,7 @@ export class RegistryError extends ForkdError {
     super(code, message, details);
     this.status = details.status;
     this.ociCodes = details.ociCodes ?? [];
+    this.digests = details.digests ?? [];
     this.isRetryable = details.isRetryable ?? false;
     this.retryAfterMs = details.retryAfterMs;
   }

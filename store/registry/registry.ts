@@ -120,6 +120,16 @@ export class Registry {
     await this.transport.call({ method: "GET", url: this.transport.url("v2/"), scopes: [] });
   }
 
+  /** Whether this is a forkd hub, which has a catalogue and accounts. It tells anonymous callers too. */
+  async isHub(): Promise<boolean> {
+    try {
+      await this.ping();
+    } catch (error) {
+      if (!hasStatus(error, 401) || this.transport.hasCredential) throw error;
+    }
+    return this.transport.isHub;
+  }
+
   close(): Promise<void> {
     return this.transport.close();
   }

@@ -2,7 +2,7 @@ import type { Dispatcher } from "undici";
 import { ForkdError } from "../../schemas/errors.js";
 import { networkError, RegistryError, redact } from "./registry-error.js";
 
-const MAX_ERROR_BYTES = 64 << 10;
+const MAX_ERROR_BYTES = 1 << 20;
 const RETRYABLE_STATUSES = [408, 425, 429, 500, 502, 503, 504];
 
 /** An HTTP response. Its body must be read or discarded. */
@@ -75,7 +75,8 @@ export class Reply {
   /** Reads the body as the registry's reasons for refusing. */
   async toError(): Promise<RegistryError> {
     const { status } = this;
-    const problems = problemsIn(await this.json(MAX_ERROR_BYTES).catch(() => undefined));
+    const body = await this.json(MAX_ERROR_BYTES).catch(() => undefined);
+    const problems = problemsIn(body);
     const reasons = [...new Set(problems.map((problem) => problem.message))].join("; ").slice(0, 500);
     const isRetryable = RETRYABLE_STATUSES.includes(status);
     return new RegistryError(
@@ -85,6 +86,7 @@ export class Reply {
         hint: problems.find((problem) => problem.hint)?.hint ?? hintFor(status),
         status,
         ociCodes: problems.map((problem) => problem.code),
+        digests: JSON.stringify(body ?? "").match(/sha256:[0-9a-f]{64}/g) ?? [],
         isRetryable,
         retryAfterMs: parseRetryAfter(this.header("retry-after")),
       },
@@ -92,7 +94,7 @@ export class Reply {
   }
 }
 
-/** Registries answer `{errors: [...]}`, and the hub's own API `{error: {...}}`. */
+/** Registries answer `{errors: [...]}`, and token services `{error: ...}`. */
 function problemsIn(body: unknown): { code: string; message: string; hint: string | undefined }[] {
   const { errors, error } = (body ?? {}) as { errors?: unknown; error?: unknown };
   const text = (value: unknown): string | undefined =>

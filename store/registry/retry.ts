@@ -3,6 +3,8 @@ import type { WorkOptions } from "../../schemas/progress.js";
 import { RegistryError } from "./registry-error.js";
 
 const FIRST_WAIT_MS = 200;
+/** A shorter pause is not worth a line. */
+const QUIET_WAIT_MS = 1000;
 const LONGEST_WAIT_MS = 10_000;
 const LONGEST_RETRY_AFTER_MS = 300_000;
 
@@ -34,10 +36,11 @@ export async function retry<T>(attempt: () => Promise<T>, options: RetryOptions)
           cause: error,
         });
       }
-      onProgress?.({
-        kind: "notice",
-        message: `Trying again in ${(wait / 1000).toFixed(1)} s: ${error.message}`,
-      });
+      if (wait >= QUIET_WAIT_MS)
+        onProgress?.({
+          kind: "notice",
+          message: `Trying again in ${(wait / 1000).toFixed(1)} s: ${error.message}`,
+        });
       await sleep(wait, undefined, { signal }).catch(() => signal?.throwIfAborted());
     }
   }

@@ -8,6 +8,8 @@ export interface RegistryOptions extends WorkOptions {
   hub?: string | undefined;
   /** The default hub's token, which no other host gets. By default `FORKD_HUB_TOKEN`. */
   token?: string | undefined;
+  /** Gives up at once where nothing answers, instead of waiting for a hub that may be starting. */
+  isImpatient?: boolean;
   /** Where proxies, credentials and limits are looked up. By default `process.env`. */
   env?: Environment | undefined;
 }

@@ -17,6 +17,8 @@ export interface Request extends Exchange {
   scopes: string[];
   /** The answer is checked against a digest, so it may come from storage on plain HTTP. */
   isVerified?: boolean;
+  /** The body holds a password, so the request follows no redirect to another origin. */
+  isSecret?: boolean;
 }
 
 export interface TransportOptions extends WorkOptions {
@@ -26,6 +28,7 @@ export interface TransportOptions extends WorkOptions {
   connections: Connections;
   env: Environment;
   limits: Limits;
+  isImpatient: boolean | undefined;
 }
 
 export function pullScope(repository: string): string {
@@ -43,6 +46,7 @@ export class Transport {
   readonly #options: TransportOptions;
   readonly #authorizer: Authorizer;
   #hasAnswered = false;
+  #isHub = false;
 
   constructor(options: TransportOptions) {
     this.base = options.base;
@@ -53,6 +57,11 @@ export class Transport {
 
   get hasCredential(): boolean {
     return this.#authorizer.hasCredential;
+  }
+
+  /** Whether any answer so far came from a forkd hub. */
+  get isHub(): boolean {
+    return this.#isHub;
   }
 
   url(path: string): URL {
@@ -70,6 +79,7 @@ export class Transport {
       const headers = { ...request.headers, ...(authorization && { authorization }) };
       const reply = await this.#options.connections.send({ ...request, url, headers, signal });
       this.#hasAnswered = true;
+      this.#isHub ||= isOwn && reply.isFromHub;
       if (reply.ok) return reply;
 
       const location = reply.header("location");
@@ -77,6 +87,11 @@ export class Transport {
       if (location && redirecting.includes(reply.status)) {
         await reply.discard();
         url = followUrl(location, url, { allowsPlain: request.isVerified });
+        if (request.isSecret && url.origin !== this.base.origin) {
+          throw new RegistryError("FORKD_HUB_REFUSED", `${this.base.origin} redirects to ${url.origin}`, {
+            hint: "If you trust that address, log in to it instead.",
+          });
+        }
         redirects++;
         continue;
       }
@@ -103,11 +118,12 @@ export class Transport {
     options: { signal?: AbortSignal | undefined; position?(): number } = {},
   ): Promise<T> {
     const { retries } = this.limits;
+    const beforeContact = this.#options.isImpatient ? 0 : Math.min(retries, RETRIES_BEFORE_CONTACT);
     return retry(attempt, {
       ...options,
       signal: options.signal ?? this.#options.signal,
       onProgress: this.#options.onProgress,
-      retries: () => (this.#hasAnswered ? retries : Math.min(retries, RETRIES_BEFORE_CONTACT)),
+      retries: () => (this.#hasAnswered ? retries : beforeContact),
     });
   }
 

@@ -19,7 +19,7 @@ export async function withRegistry<T>(
   options: RegistryOptions & { credential?: Credential },
   work: (registry: Registry) => Promise<T>,
 ): Promise<T> {
-  const { env = process.env, signal, onProgress } = options;
+  const { env = process.env, signal, onProgress, isImpatient } = options;
   const limits = readLimits(env);
   const hub = parseHubUrl(options.hub ?? env.FORKD_HUB_URL);
   const isHub = host === undefined || parseHubUrl(`${hub.protocol}//${host}`).host === hub.host;
@@ -34,7 +34,16 @@ export async function withRegistry<T>(
       credential = local.credential;
       connections.bypassProxy(base);
     }
-    const transport = new Transport({ base, credential, connections, env, limits, signal, onProgress });
+    const transport = new Transport({
+      base,
+      credential,
+      connections,
+      env,
+      limits,
+      signal,
+      onProgress,
+      isImpatient,
+    });
     return await work(new Registry(host ?? hub.host, transport));
   } finally {
     await connections.close();
