@@ -14,6 +14,11 @@ const GROUPS: Record<string, string[]> = {
   ],
   "Share them:": [
     // transfer commands
+    "push",
+    "pull",
+    "search",
+    "login",
+    "logout",
   ],
   "Manage the local store:": [
     // store commands

@@ -22,9 +22,15 @@ export class Authorizer {
   /** Bearer tokens by their scopes. Parallel requests wait for the same one. */
   readonly #tokens = new Map<string, Promise<{ header: string; expiresAt: number }>>();
 
-  constructor(base: URL, credential: Credential | undefined, connections: Connections, env: Environment) {
+  constructor(
+    base: URL,
+    credential: Credential | null | undefined,
+    connections: Connections,
+    env: Environment,
+  ) {
     this.#base = base;
-    this.#credential = credential;
+    this.#credential = credential ?? undefined;
+    if (credential !== undefined) this.#lateLookup = Promise.resolve();
     this.#connections = connections;
     this.#env = env;
   }
@@ -101,7 +107,7 @@ export class Authorizer {
 
   async #lookFurther(): Promise<void> {
     // After `forkd hub serve &`, the hub may have written its token only since this client started.
-    const local = this.#credential ? undefined : await findLocalHub(this.#base, this.#env);
+    const local = await findLocalHub(this.#base, this.#env);
     if (local?.origin === this.#base.origin) {
       this.#credential = local.credential;
       this.#connections.bypassProxy(this.#base);

@@ -8,7 +8,15 @@ import { type Credential, tokenCredential } from "./credential.js";
 import { readConfigFile } from "./read-config-file.js";
 import type { Environment } from "./settings.js";
 
-const loginSchema = z.object({ origin: z.string(), username: z.string().optional(), secret: z.string() });
+const loginSchema = z.object({
+  origin: z.string(),
+  username: z.string().optional(),
+  secret: z.string(),
+  own: z.boolean().optional(),
+});
+
+/** `isOwn` marks a token that was made for this login alone, and should end with it. */
+export type SavedLogin = Credential & { isOwn: boolean };
 
 /**
  * One file for each origin, so that two logins at once cannot lose each other, and a secret given to
@@ -20,21 +28,24 @@ function loginPath(url: URL, env: Environment): string {
   return join(config, "forkd", "logins", `${url.host.replace(/[^\w.-]/g, "_").slice(0, 100)}-${hash}.json`);
 }
 
-export async function savedLogin(url: URL, env: Environment): Promise<Credential | undefined> {
+export async function savedLogin(url: URL, env: Environment): Promise<SavedLogin | undefined> {
   const login = await readConfigFile(loginPath(url, env), loginSchema);
   if (login?.origin !== url.origin) return undefined;
-  const { username, secret } = login;
+  const { username, secret, own: isOwn = false } = login;
   const source = "`forkd login`";
-  return username === undefined
-    ? tokenCredential(secret, source)
-    : { kind: "password", username, secret, source };
+  if (username === undefined) return { ...tokenCredential(secret, source), isOwn };
+  return { kind: "password", username, secret, source, isOwn };
 }
 
 /** Returns the file's path. */
-export async function saveLogin(url: URL, credential: Credential, env: Environment): Promise<string> {
+export async function saveLogin(url: URL, login: SavedLogin, env: Environment): Promise<string> {
   const path = loginPath(url, env);
-  const username = credential.kind === "password" ? credential.username : undefined;
-  const text = JSON.stringify({ origin: url.origin, username, secret: credential.secret }, null, 2);
+  const username = login.kind === "password" ? login.username : undefined;
+  const text = JSON.stringify(
+    { origin: url.origin, username, secret: login.secret, own: login.isOwn },
+    null,
+    2,
+  );
   const temporary = `${path}.${randomUUID()}`;
   await mkdir(dirname(path), { recursive: true, mode: 0o700 });
   try {

@@ -24,7 +24,8 @@ export interface Request extends Exchange {
 export interface TransportOptions extends WorkOptions {
   /** Ends in a slash. */
   base: URL;
-  credential: Credential | undefined;
+  /** Undefined lets a challenge start a search for one; null does not. */
+  credential: Credential | null | undefined;
   connections: Connections;
   env: Environment;
   limits: Limits;

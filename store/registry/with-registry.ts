@@ -10,13 +10,13 @@ import { Transport } from "./transport.js";
 
 /**
  * Runs `work` with a client of the registry at `host`, or of the default hub if `host` is undefined.
- * `credential` replaces the search for one.
+ * `credential` replaces the search for one, and null stays anonymous.
  *
  *     await withRegistry("docker.io", {}, (registry) => registry.getManifest("library/python", "3.12-slim"));
  */
 export async function withRegistry<T>(
   host: string | undefined,
-  options: RegistryOptions & { credential?: Credential },
+  options: RegistryOptions & { credential?: Credential | null },
   work: (registry: Registry) => Promise<T>,
 ): Promise<T> {
   const { env = process.env, signal, onProgress, isImpatient } = options;
@@ -26,9 +26,10 @@ export async function withRegistry<T>(
   const connections = new Connections(env, limits.stallMs);
   try {
     let base = isHub ? baseOf(hub) : await locate(host, connections, signal);
-    let credential =
-      options.credential ?? (isHub ? givenToken(options) : undefined) ?? (await savedLogin(base, env));
-    const local = credential ? undefined : await findLocalHub(base, env);
+    let { credential } = options;
+    if (credential === undefined)
+      credential = (isHub ? givenToken(options) : undefined) ?? (await savedLogin(base, env));
+    const local = credential === undefined ? await findLocalHub(base, env) : undefined;
     if (local) {
       base = new URL(base.pathname, local.origin);
       credential = local.credential;

@@ -1,0 +1,23 @@
+import type { Command } from "commander";
+import { hubOption, jsonOption } from "../options.js";
+import { addExamples, printJson, printLine } from "../output.js";
+import { showProgress } from "../progress.js";
+
+export function define(command: Command): void {
+  command
+    .summary("forget a saved login")
+    .description("Forget a saved login. A token that `forkd login` got for a password is also revoked.")
+    .argument("[address]", "the hub or registry (default: --hub)")
+    .addOption(hubOption())
+    .addOption(jsonOption())
+    .action(run);
+  addExamples(command, "forkd logout hub.example.com");
+}
+
+async function run(address: string | undefined, options: { hub?: string; json?: boolean }): Promise<void> {
+  const { logout } = await import("../../store/transfer/login.js");
+  const result = await logout({ hub: address ?? options.hub, onProgress: showProgress() });
+  if (options.json) printJson(result);
+  else if (!result.removed) printLine(`There is no saved login for ${result.url}`);
+  else printLine(`Logged out of ${result.url}${result.revoked ? ", and revoked the token" : ""}`);
+}

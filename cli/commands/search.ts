@@ -1,0 +1,50 @@
+import { type Command, Option } from "commander";
+import { formatBytes } from "../../schemas/format-bytes.js";
+import type { Search } from "../../store/transfer/search.js";
+import { hubOption, integerIn, jsonOption } from "../options.js";
+import { addExamples, printJson, printTable } from "../output.js";
+import { showProgress } from "../progress.js";
+
+export function define(command: Command): void {
+  command
+    .description("find snapshots on a hub")
+    .argument("[words...]", "each must begin a word of the name or description")
+    .option("--owner <name>", "only those of this user or organisation")
+    .option("--arch <name>", "only those for this architecture")
+    .addOption(
+      new Option("--sort <order>", "what comes first").choices(["pulls", "updated", "name"]).default("pulls"),
+    )
+    .option("--limit <count>", "how many to list", integerIn(1, 100_000), 25)
+    .addOption(hubOption())
+    .addOption(jsonOption())
+    .action(run);
+  addExamples(command, "forkd search pandas", "forkd search --owner demo --sort updated");
+}
+
+async function run(
+  words: string[],
+  { hub, json, ...filters }: Search & { hub?: string; json?: boolean },
+): Promise<void> {
+  const { search } = await import("../../store/transfer/search.js");
+  const { repositories, hasMore } = await search(
+    { ...filters, q: words.join(" ") },
+    { hub, onProgress: showProgress() },
+  );
+  if (json) return printJson({ repositories, has_more: hasMore });
+  if (repositories.length === 0) {
+    process.stderr.write("Nothing found. Private repositories are listed only after `forkd login`.\n");
+    return;
+  }
+  printTable(
+    ["NAME", "SIZE", "PULLS", "VISIBILITY", "UPDATED", "DESCRIPTION"],
+    repositories.map(({ name, latest, pulls, visibility, updated_at, description }) => [
+      latest && latest.name !== "latest" ? `${name}:${latest.name}` : name,
+      latest ? formatBytes(latest.bytes) : "-",
+      String(pulls),
+      visibility,
+      updated_at.slice(0, 10),
+      description,
+    ]),
+  );
+  if (hasMore) process.stderr.write("There are more: raise --limit, or add words.\n");
+}

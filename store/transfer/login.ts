@@ -1,0 +1,96 @@
+import { hostname } from "node:os";
+import { z } from "zod";
+import { ForkdError } from "../../schemas/errors.js";
+import { issuedTokenSchema, whoamiSchema } from "../../schemas/hub-api/accounts.js";
+import { parseHubUrl } from "../../schemas/hub-url.js";
+import { callHub } from "../registry/call-hub.js";
+import { type Credential, tokenCredential } from "../registry/credential.js";
+import { removeLogin, type SavedLogin, savedLogin, saveLogin } from "../registry/logins.js";
+import { hasStatus, redact } from "../registry/registry-error.js";
+import type { RegistryOptions } from "../registry/settings.js";
+import { withRegistry } from "../registry/with-registry.js";
+
+const SOURCE = "your input";
+
+export interface LoginResult {
+  url: string;
+  /** Unknown for a token of a registry that is no forkd hub. */
+  user: string | undefined;
+  path: string;
+}
+
+/**
+ * Checks a token, or a user's password, with the registry at `options.hub`, and saves it. A hub
+ * exchanges a password for a token, so that the password itself is never stored.
+ */
+export async function login(
+  username: string | undefined,
+  secret: string,
+  options: RegistryOptions,
+): Promise<LoginResult> {
+  const { env = process.env } = options;
+  const issued = username === undefined ? undefined : await exchangePassword(username, secret, options);
+  const credential: Credential =
+    username === undefined || issued !== undefined
+      ? tokenCredential(issued ?? secret, SOURCE)
+      : { kind: "password", username, secret, source: SOURCE };
+
+  return withRegistry(undefined, { ...options, credential }, async (registry) => {
+    const { base } = registry.transport;
+    const isHub = await registry.isHub();
+    const user = isHub
+      ? (await callHub(registry, { method: "GET", path: "whoami", answer: whoamiSchema })).user
+      : username;
+    // A hub that took as Basic what it refused as a password was given a token.
+    const kept = isHub ? tokenCredential(credential.secret, SOURCE) : credential;
+    const earlier = await savedLogin(base, env).catch(() => undefined);
+    const isOwn = issued !== undefined || (earlier?.secret === kept.secret && earlier.isOwn);
+    const path = await saveLogin(base, { ...kept, isOwn }, env);
+    if (earlier?.secret !== kept.secret) await revoke(earlier, options);
+    return { url: redact(base), user, path };
+  });
+}
+
+/** Forgets the saved login for `options.hub`, and revokes its token if `login` had it made. */
+export async function logout(
+  options: RegistryOptions,
+): Promise<{ url: string; removed: boolean; revoked: boolean }> {
+  const { env = process.env } = options;
+  const url = parseHubUrl(options.hub ?? env.FORKD_HUB_URL);
+  const saved = await savedLogin(url, env).catch(() => undefined);
+  const revoked = await revoke(saved, options);
+  return { url: redact(url), removed: await removeLogin(url, env), revoked };
+}
+
+/** Returns undefined where the password has to serve as it is. */
+function exchangePassword(
+  username: string,
+  password: string,
+  options: RegistryOptions,
+): Promise<string | undefined> {
+  return withRegistry(undefined, { ...options, credential: null }, async (registry) => {
+    if (!(await registry.isHub())) return undefined;
+    const body = { username, password, name: `forkd login on ${hostname()}`.slice(0, 100) };
+    try {
+      return (await callHub(registry, { method: "POST", path: "login", body, answer: issuedTokenSchema }))
+        .secret;
+    } catch (error) {
+      if (!hasStatus(error, 401)) throw error;
+    }
+  });
+}
+
+async function revoke(saved: SavedLogin | undefined, options: RegistryOptions): Promise<boolean> {
+  if (!saved?.isOwn) return false;
+  try {
+    await withRegistry(undefined, { ...options, credential: saved, isImpatient: true }, (registry) =>
+      callHub(registry, { method: "POST", path: "logout", answer: z.unknown() }),
+    );
+    return true;
+  } catch (error) {
+    if (!(error instanceof ForkdError)) throw error;
+    const message = `The saved token could not be revoked, so revoke it with \`forkd hub token\`: ${error.message}`;
+    if (!hasStatus(error, 401)) options.onProgress?.({ kind: "notice", message });
+    return false;
+  }
+}

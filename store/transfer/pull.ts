@@ -1,0 +1,78 @@
+import { shortDigest } from "../../schemas/digest.js";
+import { ForkdError } from "../../schemas/errors.js";
+import { blobsOf, type Manifest } from "../../schemas/manifest.js";
+import { formatReference, type Reference } from "../../schemas/reference.js";
+import type { RegistryOptions } from "../registry/settings.js";
+import { withRegistry } from "../registry/with-registry.js";
+import { parseSnapshot } from "../snapshot.js";
+import type { Lease, ReadOptions, Snapshot, Store } from "../types.js";
+import { fetchSnapshot } from "./fetch-snapshot.js";
+import { totalSize } from "./meter.js";
+import { Origins } from "./origins.js";
+
+export interface PullOptions extends RegistryOptions {
+  /** A local tag to give it. Otherwise it is kept under its reference, with its host. */
+  tag?: string | undefined;
+  /** Lets `tag` move from another snapshot. */
+  force?: boolean | undefined;
+  /** Also makes it ready to fork. */
+  restore?: boolean | undefined;
+  /** Runs before any blob is fetched, and throws to refuse the snapshot. */
+  accept?: ((manifest: Manifest) => void | Promise<void>) | undefined;
+}
+
+export interface PullResult {
+  /** With its host. */
+  reference: string;
+  /** Its name in the store. */
+  name: string;
+  /** Held by the lease. */
+  snapshot: Snapshot;
+  downloadedBytes: number;
+  /** What the store had already, whole or from an interrupted pull. */
+  reusedBytes: number;
+}
+
+/** Fetches what the store lacks of a snapshot. Its name appears or moves last, and only if all went well. */
+export function pull(
+  store: Store,
+  lease: Lease,
+  reference: Reference,
+  options: PullOptions = {},
+): Promise<PullResult> {
+  const { tag, force, restore, signal, onProgress } = options;
+  const { repository, version } = reference;
+  return withRegistry(reference.host, options, async (registry) => {
+    const remote = formatReference({ ...reference, host: registry.host });
+    const { bytes, digest } = await registry.getManifest(repository, version);
+    const snapshot = parseSnapshot(bytes);
+    await options.accept?.(snapshot);
+
+    // A reference follows its registry, but a local tag is the user's own.
+    const replace = tag === undefined || force === true;
+    const taken = replace ? undefined : await store.getTag(tag);
+    if (taken && taken.digest !== digest) {
+      throw new ForkdError(
+        "FORKD_TAG_EXISTS",
+        `the tag ${tag} already names another snapshot, ${shortDigest(taken.digest)}`,
+        {
+          hint: "Choose another --tag, or replace it with --force.",
+        },
+      );
+    }
+
+    await lease.hold(snapshot);
+    const name = tag ?? remote;
+    // Both wait for each blob as they need it, and the tag is written only once all are stored.
+    const read = async (arriving: ReadOptions): Promise<void> => {
+      if (restore) await lease.restore(snapshot, arriving);
+      await store.setTag(name, snapshot, { ...arriving, replace });
+    };
+    const job = { store, lease, snapshot, registry, repository, label: `Pulling ${remote}`, read };
+    const downloadedBytes = await fetchSnapshot({ ...job, signal, onProgress });
+    if (!registry.transport.isHub)
+      await (await Origins.read(store.home, registry.host)).add(repository, snapshot);
+    const reusedBytes = totalSize(blobsOf(snapshot)) - downloadedBytes;
+    return { reference: remote, name, snapshot, downloadedBytes, reusedBytes };
+  });
+}

@@ -1,0 +1,81 @@
+import type { Digest } from "../../schemas/digest.js";
+import { type BlobRef, blobsOf, EMPTY_CONFIG, MEDIA_TYPES } from "../../schemas/manifest.js";
+import type { WorkOptions } from "../../schemas/progress.js";
+import { formatReference, type Reference } from "../../schemas/reference.js";
+import type { Registry } from "../registry/registry.js";
+import { RegistryError } from "../registry/registry-error.js";
+import type { Snapshot, Store } from "../types.js";
+import { Meter, totalSize } from "./meter.js";
+import { Origins } from "./origins.js";
+import { runTogether } from "./run-together.js";
+
+const PARALLEL_UPLOADS = 6;
+const COMMIT_ATTEMPTS = 5;
+
+/** Uploads or mounts each blob that the repository lacks, then commits the manifest. Returns the bytes uploaded. */
+export async function sendSnapshot(
+  store: Store,
+  snapshot: Snapshot,
+  registry: Registry,
+  reference: Reference,
+  options: WorkOptions,
+): Promise<number> {
+  const { repository } = reference;
+  const { isHub } = registry.transport;
+  const blobs = blobsOf(snapshot);
+  const origins = await Origins.read(store.home, registry.host);
+  const linkOf = new Map(
+    snapshot.links.flatMap((link) => blobsOf({ links: [link] }).map((blob) => [blob.digest, link.id])),
+  );
+  const meter = new Meter(`Pushing ${formatReference(reference)}`, blobs, options.onProgress);
+  const uploaded = new Set<Digest>();
+
+  const upload = async (blob: BlobRef, signal: AbortSignal, mountFrom?: string[]): Promise<void> => {
+    const source = blob === EMPTY_CONFIG ? Buffer.from(EMPTY_CONFIG.text) : store.blobs.path(blob.digest);
+    const onBytes = (done: number): void => meter.advance(blob, done);
+    const how = await registry.uploadBlob(repository, blob, source, { signal, mountFrom, onBytes });
+    if (how === "uploaded") uploaded.add(blob.digest);
+  };
+  const ensure = async (blob: BlobRef, signal: AbortSignal): Promise<void> => {
+    // A hub finds a source for a mount by itself, this repository included, which saves asking first.
+    if (isHub) return upload(blob, signal, []);
+    if (await registry.hasBlob(repository, blob, { signal })) return;
+    const link = linkOf.get(blob.digest);
+    await upload(blob, signal, link && origins.holders(link).filter((other) => other !== repository));
+  };
+
+  const all = [...blobs, EMPTY_CONFIG];
+  await runTogether(all, PARALLEL_UPLOADS, options.signal, async (blob, signal) => {
+    await ensure(blob, signal);
+    if (blob !== EMPTY_CONFIG && !uploaded.has(blob.digest)) meter.skip(blob);
+  });
+  await commit(registry, reference, snapshot, (named) => {
+    const missing = all.filter((blob) => named.includes(blob.digest));
+    // A registry that has just called a blob missing is not asked whether it has it.
+    return missing.length > 0
+      ? runTogether(missing, PARALLEL_UPLOADS, options.signal, upload)
+      : runTogether(all, PARALLEL_UPLOADS, options.signal, ensure);
+  });
+  meter.finish();
+  if (!isHub) await origins.add(repository, snapshot);
+  return totalSize(blobs.filter((blob) => uploaded.has(blob.digest)));
+}
+
+/** Collection can take a blob between its upload and the commit, so a refused commit is mended and repeated. */
+async function commit(
+  registry: Registry,
+  { repository, version }: Reference,
+  snapshot: Snapshot,
+  resend: (named: string[]) => Promise<void>,
+): Promise<void> {
+  for (let attempt = 1; ; attempt++) {
+    try {
+      return await registry.putManifest(repository, version, snapshot.manifestBytes, MEDIA_TYPES.manifest);
+    } catch (error) {
+      const lacksBlobs =
+        error instanceof RegistryError && error.ociCodes.some((code) => code.endsWith("BLOB_UNKNOWN"));
+      if (!lacksBlobs || attempt === COMMIT_ATTEMPTS) throw error;
+      await resend(error.digests);
+    }
+  }
+}

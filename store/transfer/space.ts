@@ -1,0 +1,40 @@
+import { stat, statfs } from "node:fs/promises";
+import { ForkdError } from "../../schemas/errors.js";
+import { formatBytes } from "../../schemas/format-bytes.js";
+import type { BlobRef } from "../../schemas/manifest.js";
+import type { Store } from "../types.js";
+
+/** The bytes that are neither in the store nor in a partial download. */
+export async function bytesToFetch({ blobs }: Store, wanted: BlobRef[]): Promise<number> {
+  const lacking = async (blob: BlobRef): Promise<number> => {
+    if (await blobs.has(blob)) return 0;
+    const partial = await stat(blobs.partialPath(blob.digest)).catch(() => undefined);
+    return Math.max(blob.size - (partial?.size ?? 0), 0);
+  };
+  return (await Promise.all(wanted.map(lacking))).reduce((sum, bytes) => sum + bytes, 0);
+}
+
+export async function checkSpace(store: Store, wanted: BlobRef[]): Promise<void> {
+  const [needed, { bavail, bsize, blocks }] = await Promise.all([
+    bytesToFetch(store, wanted),
+    statfs(store.home),
+  ]);
+  // Some network and virtual file systems report no size at all.
+  if (blocks > 0 && needed > bavail * bsize) {
+    throw noSpace(
+      `the download needs ${formatBytes(needed)} in ${store.home}, where ${formatBytes(bavail * bsize)} is free`,
+    );
+  }
+}
+
+export async function diskFull(store: Store, wanted: BlobRef[], cause: unknown): Promise<ForkdError> {
+  const needed = formatBytes(await bytesToFetch(store, wanted));
+  return noSpace(`the disk that holds ${store.home} is full, and the download needs ${needed} more`, cause);
+}
+
+function noSpace(message: string, cause?: unknown): ForkdError {
+  return new ForkdError("FORKD_NO_SPACE", message, {
+    hint: "Free some space or move FORKD_HOME, and run the command again. What has arrived is kept, until `forkd prune`.",
+    cause,
+  });
+}
