@@ -27,6 +27,7 @@ const GROUPS: Record<string, string[]> = {
   ],
   "Run a hub:": [
     // hub commands
+    "hub",
   ],
 };
 

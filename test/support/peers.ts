@@ -1,9 +1,19 @@
-import { existsSync } from "node:fs";
+import { existsSync, readdirSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { describe, it } from "vitest";
 import { packagePath } from "../../store/package-root.js";
 
-const folders = [packagePath(".cache/tools/bin"), ...process.env.PATH.split(delimiter), "/usr/sbin", "/sbin"];
+// Debian keeps PostgreSQL's server programs off the PATH.
+const postgres = "/usr/lib/postgresql";
+const versions = existsSync(postgres) ? readdirSync(postgres).sort((a, b) => b - a) : [];
+
+const folders = [
+  packagePath(".cache/tools/bin"),
+  ...versions.map((version) => join(postgres, version, "bin")),
+  ...process.env.PATH.split(delimiter),
+  "/usr/sbin",
+  "/sbin",
+];
 
 /** The path of an outside program that the set-up installs, or undefined. */
 export function findPeer(name) {

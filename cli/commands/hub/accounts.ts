@@ -1,0 +1,82 @@
+import { type Command, Option } from "commander";
+import { formatBytes } from "../../../schemas/format-bytes.js";
+import type { Account, AccountDetail } from "../../../schemas/hub-api.js";
+import { printLine, printTable } from "../../output.js";
+import { type HubFlags, operate, parseSize, withHubFlags } from "./shared.js";
+
+export interface QuotaFlags extends HubFlags {
+  quota?: number | "none";
+}
+
+export function quotaOption(): Option {
+  return new Option(
+    "--quota <size>",
+    "the most that the namespace may hold, such as 50GiB, or none",
+  ).argParser((typed) => (typed === "none" ? typed : parseSize(typed)));
+}
+
+export function quotaOf({ quota }: QuotaFlags): number | null | undefined {
+  return quota === "none" ? null : quota;
+}
+
+export function formatQuota(bytes: number | null): string {
+  return bytes === null ? "none" : formatBytes(bytes);
+}
+
+/** The subcommands that users and organisations have alike. */
+export function addAccountCommands(command: Command, kind: Account["kind"]): void {
+  withHubFlags(command.command("list").alias("ls"))
+    .description(`list the ${kind}s`)
+    .action((flags: HubFlags) =>
+      operate(
+        flags,
+        async (s, hub) => {
+          const accounts: Account[] = [];
+          for (let cursor: string | null = ""; cursor !== null; ) {
+            const page = await s.listAccounts(hub, s.OPERATOR, { limit: 100, cursor });
+            accounts.push(...page.accounts.filter((account) => account.kind === kind));
+            cursor = page.next_cursor;
+          }
+          return { accounts };
+        },
+        ({ accounts }) => printAccounts(accounts),
+      ),
+    );
+
+  withHubFlags(command.command("show <name>"))
+    .description("show the quota, the use and any members")
+    .action((name: string, flags: HubFlags) =>
+      operate(flags, (s, hub) => s.getAccount(hub, s.OPERATOR, name), printDetail),
+    );
+
+  withHubFlags(command.command("remove <name>").alias("rm"))
+    .description("remove an account that owns no repository")
+    .action((name: string, flags: HubFlags) =>
+      operate(
+        flags,
+        (s, hub) => s.deleteAccount(hub, s.OPERATOR, name),
+        () => printLine(`Removed ${name}`),
+      ),
+    );
+}
+
+export function printAccounts(accounts: Account[]): void {
+  printTable(
+    ["NAME", "ADMIN", "QUOTA", "CREATED"],
+    accounts.map(({ name, admin, quota_bytes, created_at }) => [
+      name,
+      admin ? "yes" : "no",
+      formatQuota(quota_bytes),
+      created_at.slice(0, 10),
+    ]),
+  );
+}
+
+function printDetail({ name, used_bytes, quota_bytes, members }: AccountDetail): void {
+  printLine(`${name} uses ${formatBytes(used_bytes)}; quota: ${formatQuota(quota_bytes)}`);
+  if (members.length === 0) return;
+  printTable(
+    ["MEMBER", "ROLE"],
+    members.map(({ user, role }) => [user, role]),
+  );
+}

@@ -1,0 +1,20 @@
+import { resolve } from "node:path";
+import type { Command } from "commander";
+import { formatBytes } from "../../../schemas/format-bytes.js";
+import { addExamples, printLine } from "../../output.js";
+import { type HubFlags, operate, withHubFlags } from "./shared.js";
+
+export function define(command: Command): void {
+  withHubFlags(command)
+    .description("copy the SQLite database, while the hub goes on serving")
+    .argument("<file>", "a new file")
+    .action((file: string, flags: HubFlags) =>
+      operate(
+        flags,
+        async (s, hub) => ({ file: resolve(file), bytes: await s.backUpDatabase(hub, resolve(file)) }),
+        ({ file, bytes }) =>
+          printLine(`Wrote ${file} (${formatBytes(bytes)}). Copy the storage before the next gc.`),
+      ),
+    );
+  addExamples(command, "forkd hub backup /backup/hub.db --data /var/lib/forkd-hub");
+}

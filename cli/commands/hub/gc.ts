@@ -1,0 +1,41 @@
+import type { Command } from "commander";
+import { formatBytes } from "../../../schemas/format-bytes.js";
+import { HUB_DEFAULTS } from "../../../schemas/hub-defaults.js";
+import { integerIn } from "../../options.js";
+import { addExamples, printJson, printLine } from "../../output.js";
+import { type HubFlags, locationOf, parseDuration, withHubFlags } from "./shared.js";
+
+type Flags = HubFlags & { grace?: number; dryRun?: boolean; keepLast?: number; keepUntagged?: boolean };
+
+export function define(command: Command): void {
+  const grace = `${HUB_DEFAULTS.graceMs / 3_600_000}h`;
+  withHubFlags(command)
+    .description("remove what no tag needs, while the hub goes on serving")
+    .option(
+      "--grace <time>",
+      `spare what was uploaded or untagged this recently (default: ${grace})`,
+      parseDuration,
+    )
+    .option("--dry-run", "only report what would be removed")
+    .option(
+      "--keep-last <count>",
+      "remove all but the newest tags of each repository",
+      integerIn(1, 1_000_000),
+    )
+    .option("--keep-untagged", "keep manifests whose tags have moved or gone")
+    .action(async (flags: Flags) => {
+      const { collectHub } = await import("../../../hub/index.js");
+      const report = await collectHub(locationOf(flags), { ...flags, graceMs: flags.grace });
+      if (flags.json) return printJson(report);
+      const { dry_run, tags, freed_bytes, ...counts } = report;
+      for (const tag of tags) printLine(`${dry_run ? "Would remove" : "Removed"} ${tag}`);
+      const parts = Object.entries({ tags: tags.length, ...counts })
+        .filter(([, count]) => count > 0)
+        .map(([name, count]) => `${count} ${name.replace("_", " ").slice(0, count === 1 ? -1 : undefined)}`);
+      const verb = dry_run ? "Would free" : "Freed";
+      printLine(
+        parts.length > 0 ? `${verb} ${formatBytes(freed_bytes)}: ${parts.join(", ")}` : "Nothing to remove",
+      );
+    });
+  addExamples(command, "forkd hub gc --dry-run", "forkd hub gc --grace 24h --keep-last 10");
+}

@@ -1,0 +1,72 @@
+import { createReadStream } from "node:fs";
+import { type Command, Option } from "commander";
+import type { Repository, Visibility } from "../../../schemas/hub-api.js";
+import { integerIn } from "../../options.js";
+import { addExamples, printLine } from "../../output.js";
+import { readText } from "../../read-text.js";
+import { type HubFlags, operate, withHubFlags } from "./shared.js";
+
+interface Flags extends HubFlags {
+  visibility?: Visibility;
+  description?: string;
+  readme?: string;
+  immutableTags?: boolean;
+  keepLast?: number | "all";
+}
+
+const MAX_README_BYTES = 1 << 20;
+
+export function define(command: Command): void {
+  command.alias("repo").description("show, change and remove repositories");
+
+  withHubFlags(command.command("show <name>"))
+    .description("show a repository's settings")
+    .action((name: string, flags: HubFlags) =>
+      operate(flags, (s, hub) => s.getRepository(hub, s.OPERATOR, fold(name)), print),
+    );
+
+  withHubFlags(command.command("set <name>"))
+    .description("change a repository's settings, making it if it is missing")
+    .addOption(new Option("--visibility <who>", "who may read it").choices(["private", "public"]))
+    .option("--description <text>", "one line, which search reads")
+    .option("--readme <file>", "Markdown for its page")
+    .option("--immutable-tags", "let no tag move or be deleted")
+    .option("--no-immutable-tags", "allow that again")
+    .option("--keep-last <count>", "the newest tags that collection keeps, or all", (typed) =>
+      typed === "all" ? typed : integerIn(1, 1_000_000)(typed),
+    )
+    .action(async (name: string, flags: Flags) => {
+      const change = {
+        visibility: flags.visibility,
+        description: flags.description,
+        readme:
+          flags.readme && (await readText(createReadStream(flags.readme), flags.readme, MAX_README_BYTES)),
+        immutable_tags: flags.immutableTags,
+        keep_last: flags.keepLast === "all" ? null : flags.keepLast,
+      };
+      await operate(flags, (s, hub) => s.changeRepository(hub, s.OPERATOR, fold(name), change), print);
+    });
+
+  withHubFlags(command.command("remove <name>").alias("rm"))
+    .description("delete a repository and all its tags")
+    .action((name: string, flags: HubFlags) =>
+      operate(
+        flags,
+        (s, hub) => s.deleteRepository(hub, s.OPERATOR, fold(name)),
+        () => printLine(`Removed ${name}. \`forkd hub gc\` frees its blobs.`),
+      ),
+    );
+
+  addExamples(command, "forkd hub repository set demo/py-pandas --readme README.md --keep-last 10");
+}
+
+function fold(name: string): string {
+  return name.trim().toLowerCase();
+}
+
+function print({ name, visibility, description, pulls, immutable_tags, keep_last }: Repository): void {
+  printLine(`${name} (${visibility})${description && `: ${description}`}`);
+  printLine(
+    `Pulls: ${pulls}, immutable tags: ${immutable_tags ? "yes" : "no"}, tags kept: ${keep_last ?? "all"}`,
+  );
+}

@@ -1,0 +1,97 @@
+import { type Command, InvalidArgumentError, Option } from "commander";
+import type { HubOptions } from "../../../hub/options.js";
+import { ForkdError } from "../../../schemas/errors.js";
+import { formatBytes } from "../../../schemas/format-bytes.js";
+import { HUB_DEFAULTS, LARGEST_BLOB_BYTES } from "../../../schemas/hub-defaults.js";
+import { integerIn } from "../../options.js";
+import { addExamples, printLine } from "../../output.js";
+import { type HubFlags, locationOf, parseDuration, parseSize, withHubFlags } from "./shared.js";
+
+type Flags = HubFlags &
+  Omit<HubOptions, "data"> & { tlsCert?: string; tlsKey?: string; maxBlobSize?: number; drain?: number };
+
+export function define(command: Command): void {
+  const { bind, rateLimit, anonymousRateLimit, maxBlobBytes, drainMs } = HUB_DEFAULTS;
+  const rate = integerIn(1, 1e9);
+  withHubFlags(command)
+    .description("serve the registry, its catalogue and its web site")
+    .addOption(
+      new Option("--bind <host:port>", "where to listen; port 0 takes any")
+        .default(bind)
+        .env("FORKD_HUB_BIND"),
+    )
+    .option("--tls-cert <file>", "serve HTTPS with this PEM certificate chain; SIGHUP reads it again")
+    .option("--tls-key <file>", "the certificate's PEM key")
+    .option("--public-url <url>", "the origin that clients use, if a proxy hides it")
+    .option("--proxies <count>", "trust this many entries of X-Forwarded-For", integerIn(0, 16))
+    .option("--redirect-downloads", "send blob downloads to presigned S3 URLs")
+    .option(
+      "--max-blob-size <size>",
+      `the largest blob (default: ${formatBytes(maxBlobBytes)})`,
+      parseBlobSize,
+    )
+    .option("--rate-limit <count>", "requests a second for each account", rate, rateLimit)
+    .option(
+      "--anonymous-rate-limit <count>",
+      "the same for each address with no token",
+      rate,
+      anonymousRateLimit,
+    )
+    .option(
+      "--drain <time>",
+      `how long a stop waits for requests (default: ${drainMs / 1000}s)`,
+      parseDuration,
+    )
+    .addOption(
+      new Option("--log-level <level>", "for the JSON log on stderr")
+        .choices(["debug", "info", "warn", "error", "silent"])
+        .default("info")
+        .env("FORKD_HUB_LOG_LEVEL"),
+    )
+    .action(serve);
+  addExamples(
+    command,
+    "forkd hub serve",
+    "forkd hub serve --bind 0.0.0.0:443 --data /var/lib/forkd-hub --tls-cert hub.crt --tls-key hub.key",
+    "forkd hub serve --storage s3://snapshots/hub --database postgres://forkd@db/forkd",
+  );
+}
+
+async function serve(flags: Flags): Promise<void> {
+  const { tlsCert: cert, tlsKey: key } = flags;
+  if (Boolean(cert) !== Boolean(key))
+    throw new ForkdError("FORKD_USAGE", "--tls-cert and --tls-key go together");
+  const { startHub } = await import("../../../hub/start-hub.js");
+  const hub = await startHub({
+    ...flags,
+    ...locationOf(flags),
+    adminToken: process.env.FORKD_HUB_ADMIN_TOKEN,
+    tls: cert && key ? { cert, key } : undefined,
+    maxBlobBytes: flags.maxBlobSize,
+  });
+  // A second signal finds no handler, and ends the process at once.
+  const signalled = new Promise<void>((resolve) => {
+    const stop = (): void => {
+      process.off("SIGINT", stop).off("SIGTERM", stop);
+      resolve();
+    };
+    process.on("SIGINT", stop).on("SIGTERM", stop);
+  });
+  // `reload` has logged why, and the hub goes on with the certificate that it had.
+  process.on("SIGHUP", () => hub.reload().catch(() => {}));
+
+  const { url, adminTokenFile } = hub;
+  if (flags.json) printLine(JSON.stringify({ url, admin_token_file: adminTokenFile ?? null }));
+  else {
+    printLine(`The hub is listening on ${url}`);
+    if (adminTokenFile) printLine(`Its admin token is in ${adminTokenFile}`);
+  }
+  await signalled;
+  await hub.stop({ drainMs: flags.drain });
+}
+
+function parseBlobSize(typed: string): number {
+  const bytes = parseSize(typed);
+  if (bytes > 0 && bytes <= LARGEST_BLOB_BYTES) return bytes;
+  throw new InvalidArgumentError(`Give a size from 1 B to ${formatBytes(LARGEST_BLOB_BYTES)}.`);
+}

@@ -1,0 +1,79 @@
+import { homedir } from "node:os";
+import { join } from "node:path";
+import { type Command, InvalidArgumentError, Option } from "commander";
+import type { Hub } from "../../../hub/hub.js";
+import type { HubLocation } from "../../../hub/options.js";
+import { jsonOption } from "../../options.js";
+import { printJson } from "../../output.js";
+
+export type Services = typeof import("../../../hub/operator.js");
+
+export interface HubFlags {
+  data?: string;
+  storage?: string;
+  database?: string;
+  json?: boolean;
+}
+
+/** The options that every `forkd hub` command takes. */
+export function withHubFlags(command: Command): Command {
+  const data = new Option("--data <dir>", "the hub's folder (default: $XDG_DATA_HOME/forkd-hub)");
+  const storage = new Option(
+    "--storage <url>",
+    "s3://BUCKET/PREFIX or a folder, for blobs (default: in --data)",
+  );
+  const database = new Option("--database <url>", "postgres://…, for metadata (default: SQLite in --data)");
+  return command
+    .addOption(data.env("FORKD_HUB_DATA"))
+    .addOption(storage.env("FORKD_HUB_STORAGE"))
+    .addOption(database.env("FORKD_HUB_DATABASE"))
+    .addOption(jsonOption());
+}
+
+export function locationOf({ data, storage, database }: HubFlags): HubLocation {
+  const share = process.env.XDG_DATA_HOME || join(homedir(), ".local", "share");
+  return { data: data || join(share, "forkd-hub"), storage: storage?.trim(), database: database?.trim() };
+}
+
+/** Works on the hub's database itself, whether or not the hub is serving. `create` allows a new hub. */
+export async function operate<T>(
+  flags: HubFlags & { create?: boolean },
+  work: (services: Services, hub: Hub) => Promise<T>,
+  print: (result: T) => void,
+): Promise<void> {
+  const services = await import("../../../hub/operator.js");
+  const location = locationOf(flags);
+  if (flags.create && services.isNewHub(location)) {
+    await (await services.openHub(location)).close();
+    process.stderr.write(`Made a new hub in ${location.data}.\n`);
+  }
+  const result = await services.withExistingHub(location, (hub) => work(services, hub));
+  if (flags.json) printJson(result ?? {});
+  else print(result);
+}
+
+const SECONDS = { ms: 0.001, s: 1, m: 60, h: 3600, d: 86_400, w: 604_800 };
+
+/** Gives milliseconds. */
+export function parseDuration(typed: string): number {
+  const text = typed.replace(/\s/g, "").toLowerCase();
+  if (!/^(0|(\d{1,9}(\.\d+)?(ms|[smhdw]))+)$/.test(text)) {
+    throw new InvalidArgumentError("Give a time such as 90s, 15m, 2h or 30d.");
+  }
+  let seconds = 0;
+  for (const [, count, unit] of text.matchAll(/([\d.]+)(ms|[smhdw])/g)) {
+    seconds += Number(count) * SECONDS[unit as keyof typeof SECONDS];
+  }
+  return Math.min(Math.round(seconds * 1000), 2 ** 50);
+}
+
+/** Gives bytes. `G` and `GiB` are powers of 1024, and `GB` a power of 1000. */
+export function parseSize(typed: string): number {
+  const [, count, prefix = "", suffix] =
+    /^(\d+(?:\.\d+)?)(?:b|([kmgt])(ib?|b)?)?$/.exec(typed.replace(/\s/g, "").toLowerCase()) ?? [];
+  const bytes = Math.round(
+    Number(count) * (suffix === "b" ? 1000 : 1024) ** (prefix ? "kmgt".indexOf(prefix) + 1 : 0),
+  );
+  if (Number.isSafeInteger(bytes)) return bytes;
+  throw new InvalidArgumentError("Give a size such as 500MiB or 20GiB.");
+}

@@ -1,0 +1,34 @@
+import type { Command } from "commander";
+import { parseReference } from "../../../schemas/reference.js";
+import { addExamples, printLine } from "../../output.js";
+import { type HubFlags, operate, withHubFlags } from "./shared.js";
+
+export function define(command: Command): void {
+  command.description("lock, unlock and remove tags on the hub");
+
+  for (const immutable of [true, false]) {
+    withHubFlags(command.command(`${immutable ? "lock" : "unlock"} <reference>`))
+      .description(immutable ? "make a tag immutable" : "let a tag move or be deleted again")
+      .action((typed: string, flags: HubFlags) => {
+        const { repository, version } = parseReference(typed);
+        return operate(
+          flags,
+          (s, hub) => s.changeTag(hub, s.OPERATOR, repository, version, { immutable }),
+          () => printLine(`${repository}:${version} is ${immutable ? "immutable" : "mutable"}`),
+        );
+      });
+  }
+
+  withHubFlags(command.command("remove <reference>").alias("rm"))
+    .description("delete a tag. Snapshots that derive from it stay whole")
+    .action((typed: string, flags: HubFlags) => {
+      const { repository, version } = parseReference(typed);
+      return operate(
+        flags,
+        (s, hub) => s.deleteTag(hub, s.OPERATOR, repository, version),
+        () => printLine(`Removed ${repository}:${version}`),
+      );
+    });
+
+  addExamples(command, "forkd hub tag lock demo/py-pandas:v1");
+}

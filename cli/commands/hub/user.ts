@@ -1,0 +1,66 @@
+import type { Command } from "commander";
+import { addExamples, printLine } from "../../output.js";
+import { readText } from "../../read-text.js";
+import { addAccountCommands, printAccounts, type QuotaFlags, quotaOf, quotaOption } from "./accounts.js";
+import { type HubFlags, operate, withHubFlags } from "./shared.js";
+
+type Flags = QuotaFlags & { admin?: boolean; passwordStdin?: boolean };
+
+const MAX_PASSWORD_BYTES = 8192;
+
+export function define(command: Command): void {
+  command.description("add, change and remove users");
+  const withSettings = (subcommand: Command): Command =>
+    withHubFlags(subcommand)
+      .option("--password-stdin", "read a password from stdin; without one, only tokens work")
+      .option("--admin", "let the user administer the whole hub")
+      .addOption(quotaOption());
+
+  withSettings(command.command("add <name>").alias("create"))
+    .description("add a user, who owns the namespace of that name")
+    .action(async (name: string, flags: Flags) => {
+      const account = { name, ...(await settingsOf(flags)) };
+      await operate(
+        { ...flags, create: true },
+        (s, hub) => s.createAccount(hub, s.OPERATOR, account),
+        ({ name }) =>
+          printLine(`Added the user ${name}. \`forkd hub token create --user ${name}\` makes a token.`),
+      );
+    });
+
+  withSettings(command.command("set <name>"))
+    .description("change a user's password, quota or rights")
+    .option("--no-admin", "take that right away")
+    .action(async (name: string, flags: Flags) => {
+      const settings = await settingsOf(flags);
+      await operate(
+        flags,
+        (s, hub) => s.changeAccount(hub, s.OPERATOR, name, settings),
+        (account) => printAccounts([account]),
+      );
+    });
+
+  withHubFlags(command.command("lock <name>"))
+    .description("drop a user's password and every token, and keep their repositories")
+    .action((name: string, flags: HubFlags) =>
+      operate(
+        flags,
+        (s, hub) => s.lockAccount(hub, s.OPERATOR, name),
+        () => printLine(`${name} has no password and no token now`),
+      ),
+    );
+
+  addAccountCommands(command, "user");
+  addExamples(
+    command,
+    "forkd hub user add alice --password-stdin < password.txt",
+    "forkd hub user set alice --quota 50GiB",
+  );
+}
+
+async function settingsOf(flags: Flags) {
+  const typed = flags.passwordStdin
+    ? await readText(process.stdin, "the password", MAX_PASSWORD_BYTES)
+    : undefined;
+  return { admin: flags.admin, quota_bytes: quotaOf(flags), password: typed?.replace(/[\r\n]+$/, "") };
+}

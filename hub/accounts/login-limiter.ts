@@ -1,0 +1,35 @@
+import { tryLater } from "../errors.js";
+
+const WINDOW_MS = 60_000;
+const MAX_FAILURES = { address: 10, account: 30 };
+
+/** Counts different wrong secrets, so that one stale token, however often it is sent, locks nobody out. */
+export class LoginLimiter {
+  /** Oldest first. */
+  readonly #windows = new Map<string, { endsAt: number; guesses: Set<string> }>();
+
+  /**
+   * Counts a guess before it is checked, since many may arrive at once, or refuses it if there were too
+   * many. Returns what to call if it proves right.
+   */
+  attempt(guess: string, by: { address: string | undefined; account?: string }): () => void {
+    const now = Date.now();
+    for (const [key, { endsAt }] of this.#windows) {
+      if (endsAt > now) break;
+      this.#windows.delete(key);
+    }
+    const kinds = (["address", "account"] as const).filter((kind) => by[kind] !== undefined);
+    const windows = kinds.map((kind) => {
+      const key = `${kind} ${by[kind]}`;
+      const window = this.#windows.get(key) ?? { endsAt: now + WINDOW_MS, guesses: new Set<string>() };
+      this.#windows.set(key, window);
+      if (window.guesses.size < MAX_FAILURES[kind]) return window;
+      const seconds = Math.ceil((window.endsAt - now) / 1000);
+      throw tryLater("TOOMANYREQUESTS", `there were too many failed logins for this ${kind}`, seconds);
+    });
+    for (const { guesses } of windows) guesses.add(guess);
+    return () => {
+      for (const { guesses } of windows) guesses.delete(guess);
+    };
+  }
+}

@@ -1,0 +1,46 @@
+import { createHash, randomBytes, scrypt, timingSafeEqual } from "node:crypto";
+import { limitTo } from "../concurrency.js";
+
+const COST = { N: 2 ** 15, r: 8, p: 3 };
+/** scrypt runs on the thread pool that file reads need too. */
+const inTurn = limitTo(1);
+
+export function newSecret(): string {
+  return `forkd_${randomBytes(32).toString("hex")}`;
+}
+
+/** Whether a secret has the form of `newSecret`, and so is too long to guess. */
+export function isGeneratedSecret(secret: string): boolean {
+  return /^forkd_[0-9a-f]{64}$/.test(secret);
+}
+
+/** A token has 256 random bits, so a fast hash is enough. */
+export function hashSecret(secret: string): string {
+  return createHash("sha256").update(secret).digest("hex");
+}
+
+export async function hashPassword(password: string): Promise<string> {
+  const salt = randomBytes(16).toString("hex");
+  const key = await derive(password, salt, COST);
+  return ["scrypt", COST.N, COST.r, COST.p, salt, key.toString("hex")].join(":");
+}
+
+/** Takes as long without a hash as with one, so that the time shows no account's existence. */
+export async function isPassword(password: string, hash: string | null | undefined): Promise<boolean> {
+  const [, N, r, p, salt = "", key = ""] = hash?.split(":") ?? [];
+  const derived = await derive(password, salt, hash ? { N: Number(N), r: Number(r), p: Number(p) } : COST);
+  return Boolean(hash) && timingSafeEqual(derived, Buffer.from(key, "hex"));
+}
+
+function derive(password: string, salt: string, cost: typeof COST): Promise<Buffer> {
+  const options = { ...cost, maxmem: 256 * cost.N * cost.r };
+  return inTurn(
+    () =>
+      new Promise((resolve, reject) => {
+        // Keyboards differ in how they compose an accented letter.
+        scrypt(password.normalize("NFKC"), salt, 32, options, (error, key) =>
+          error ? reject(error) : resolve(key),
+        );
+      }),
+  );
+}

@@ -1,0 +1,92 @@
+import { appendFileSync, closeSync, openSync } from "node:fs";
+import type { Logger } from "pino";
+import type { AuditEvent } from "../schemas/hub-api.js";
+import { actorOf, type Caller } from "./accounts/access.js";
+import type { Database, Queries } from "./db/database.js";
+
+/** One write to the database, on someone's behalf. */
+export interface Change {
+  tx: Queries;
+  actor: string;
+  record(action: string, repository: string | undefined, detail?: AuditEvent["detail"]): void;
+}
+
+/**
+ * Every event is a JSON line in this process's file. Changes also go into the database, in their own
+ * transaction, so that none is ever unrecorded and any replica can list them all.
+ */
+export class AuditLog {
+  readonly #path: string;
+  readonly #db: Database;
+  readonly #log: Logger;
+  #file: number | undefined;
+  #lines = "";
+
+  constructor(path: string, db: Database, log: Logger) {
+    this.#path = path;
+    this.#db = db;
+    this.#log = log;
+    this.#file = openSync(path, "a", 0o600);
+  }
+
+  /** For what changes nothing: a pull, a refusal. Lines are written once each turn of the event loop. */
+  note(caller: Caller, action: string, repository?: string, detail?: AuditEvent["detail"]): void {
+    if (this.#lines === "") setImmediate(() => this.#flush());
+    this.#lines += `${JSON.stringify(eventOf(caller, action, repository, detail))}\n`;
+  }
+
+  /** Like `Database.write`, and commits what `work` records along with it. */
+  async change<T>(caller: Caller, work: (change: Change) => Promise<T>): Promise<T> {
+    const actor = actorOf(caller);
+    const rows: { actor: string; repository: string | null; event: string }[] = [];
+    const record: Change["record"] = (action, repository, detail) => {
+      const event = JSON.stringify(eventOf(caller, action, repository, detail));
+      rows.push({ actor, repository: repository ?? null, event });
+    };
+    const result = await this.#db.write(async (tx) => {
+      const result = await work({ tx, actor, record });
+      for (const row of rows) await tx.insertInto("audit_events").values(row).execute();
+      return result;
+    });
+    this.#lines += rows.map(({ event }) => `${event}\n`).join("");
+    this.#flush();
+    return result;
+  }
+
+  /** The next event opens the file again, so this also serves after the file was rotated. */
+  close(): void {
+    this.#flush();
+    if (this.#file !== undefined) closeSync(this.#file);
+    this.#file = undefined;
+  }
+
+  #flush(): void {
+    const lines = this.#lines;
+    if (lines === "") return;
+    this.#lines = "";
+    try {
+      this.#file ??= openSync(this.#path, "a", 0o600);
+      appendFileSync(this.#file, lines);
+    } catch (error) {
+      this.#log.error({ err: error, lines }, "cannot write the audit log");
+    }
+  }
+}
+
+function eventOf(
+  caller: Caller,
+  action: string,
+  repository: string | undefined,
+  detail: AuditEvent["detail"],
+): AuditEvent {
+  const { token, address } = caller;
+  return {
+    time: new Date().toISOString(),
+    action,
+    actor: actorOf(caller),
+    token,
+    address,
+    repository,
+    detail,
+  };
+}

@@ -1,0 +1,29 @@
+import { HubError } from "../errors.js";
+
+/** The sort key of a page's last row. The next page starts after it, so it costs the same at any depth. */
+export type Position = (string | number)[];
+
+/** `rows` were read with a limit of one more than `limit`, which shows whether a page follows. */
+export function pageOf<Row>(
+  rows: Row[],
+  limit: number,
+  positionOf: (row: Row) => Position,
+): { items: Row[]; next_cursor: string | null } {
+  const last = rows.length > limit ? rows[limit - 1] : undefined;
+  const next_cursor = last ? Buffer.from(JSON.stringify(positionOf(last))).toString("base64url") : null;
+  return { items: rows.slice(0, limit), next_cursor };
+}
+
+export function readCursor(cursor: string | undefined, types: ("string" | "number")[]): Position | undefined {
+  if (!cursor) return undefined;
+  let position: unknown;
+  try {
+    position = JSON.parse(Buffer.from(cursor, "base64url").toString());
+  } catch {}
+  const fits = (value: unknown, at: number): boolean =>
+    types[at] === "number" ? Number.isSafeInteger(value) : typeof value === "string" && !value.includes("\0");
+  if (Array.isArray(position) && position.length === types.length && position.every(fits)) return position;
+  throw new HubError("BAD_REQUEST", "the cursor is not one that this listing gave", {
+    hint: "Pass `next_cursor` unchanged, with the same sort order.",
+  });
+}

@@ -1,0 +1,118 @@
+import type { Generated } from "kysely";
+import type { Digest } from "../../schemas/digest.js";
+import type { Access, ManifestKind } from "../../schemas/hub-api.js";
+
+// Times are milliseconds since 1970, and flags are 0 or 1, so that both databases store them alike.
+export type Flag = 0 | 1;
+
+export function flag(value: boolean): Flag {
+  return value ? 1 : 0;
+}
+
+export function isoTime(milliseconds: number): string {
+  return new Date(milliseconds).toISOString();
+}
+
+export interface Tables {
+  /** One row. `id` is also written into the storage, which `has_storage` records. */
+  hub: { version: number; id: string; has_storage: Flag };
+
+  accounts: {
+    name: string;
+    kind: "user" | "organisation";
+    is_admin: Flag;
+    password_hash: string | null;
+    quota_bytes: number | null;
+    created_at: number;
+  };
+  members: { organisation: string; member: string; role: Access };
+  tokens: {
+    id: string;
+    hash: string;
+    account: string;
+    name: string;
+    /** A session is not listed, and ends with the token (`parent`) or the password that began it. */
+    is_session: Flag;
+    parent: string | null;
+    scope: Access;
+    /** JSON. */
+    repositories: string | null;
+    created_at: number;
+    expires_at: number | null;
+    last_used_at: number | null;
+  };
+
+  repositories: {
+    name: string;
+    namespace: string;
+    is_public: Flag;
+    /** Set by the first manifest. Until then a repository only holds a push's blobs and settings. */
+    is_listed: Flag;
+    immutable_tags: Flag;
+    keep_last: number | null;
+    latest_tag: string | null;
+    pulls: number;
+    created_at: number;
+    updated_at: number;
+    description: string;
+    readme: string;
+  };
+  search_terms: { repository: string; term: string };
+
+  /** `key` is where the storage holds it. No key is ever written twice. */
+  blobs: { digest: Digest; size: number; key: string; is_damaged: Flag };
+  repository_blobs: { repository: string; digest: Digest; touched_at: number };
+  /** Objects being written. Only while its row exists can an object become a blob or a chunk. */
+  pending_objects: { key: string; upload: string | null; lease_until: number };
+  uploads: { id: string; repository: string; account: string; size: number; touched_at: number };
+  upload_chunks: { key: string; upload: string; start: number; size: number };
+
+  manifests: {
+    repository: string;
+    digest: Digest;
+    media_type: string;
+    kind: ManifestKind;
+    artifact_type: string | null;
+    subject: Digest | null;
+    size: number;
+    total_bytes: number;
+    /** A snapshot's last link. */
+    link: Digest | null;
+    arch: string | null;
+    guest: string | null;
+    /** Pushed by digest, and not since claimed by a tag or an index: its digest is its only name. */
+    is_pinned: Flag;
+    pushed_by: string;
+    pushed_at: number;
+    touched_at: number;
+    /** JSON, kept only for a referrer. */
+    annotations: string | null;
+    content: Buffer;
+  };
+  manifest_blobs: { repository: string; manifest: Digest; digest: Digest };
+  manifest_children: { repository: string; manifest: Digest; digest: Digest };
+  manifest_links: {
+    repository: string;
+    manifest: Digest;
+    position: number;
+    link: Digest;
+    parent: Digest | null;
+    index_blob: Digest;
+    own_bytes: number;
+  };
+  /** What an index blob says, so that the catalogue need not decode it. `files` and `recipe` are JSON. */
+  link_indexes: { digest: Digest; depth: number; summary: string; files: string; recipe: string };
+
+  tags: { repository: string; name: string; digest: Digest; is_immutable: Flag; updated_at: number };
+  tag_history: {
+    id: Generated<number>;
+    repository: string;
+    tag: string;
+    digest: Digest | null;
+    actor: string;
+    time: number;
+  };
+
+  /** Rows are only ever added. `event` is JSON. */
+  audit_events: { id: Generated<number>; actor: string; repository: string | null; event: string };
+}

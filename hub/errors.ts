@@ -1,0 +1,119 @@
+import type { z } from "zod";
+import { type ErrorCode, ForkdError, hasErrno } from "../schemas/errors.js";
+import type { ErrorBody } from "../schemas/hub-api.js";
+
+/** The OCI Distribution Specification's codes, then ours for what it does not cover. */
+const STATUS_OF = {
+  BLOB_UNKNOWN: 404,
+  BLOB_UPLOAD_INVALID: 400,
+  BLOB_UPLOAD_UNKNOWN: 404,
+  DENIED: 403,
+  DIGEST_INVALID: 400,
+  MANIFEST_BLOB_UNKNOWN: 400,
+  MANIFEST_INVALID: 400,
+  MANIFEST_UNKNOWN: 404,
+  NAME_INVALID: 400,
+  NAME_UNKNOWN: 404,
+  SIZE_INVALID: 413,
+  TOOMANYREQUESTS: 429,
+  UNAUTHORIZED: 401,
+  UNSUPPORTED: 405,
+
+  BAD_REQUEST: 400,
+  CONFLICT: 409,
+  INTERNAL: 500,
+  NO_SPACE: 507,
+  NOT_FOUND: 404,
+  RANGE_INVALID: 416,
+  UNAVAILABLE: 503,
+} as const;
+
+export type Reason = keyof typeof STATUS_OF;
+
+const CODE_OF: Record<number, ErrorCode> = {
+  400: "FORKD_BAD_INPUT",
+  401: "FORKD_UNAUTHORIZED",
+  413: "FORKD_LIMIT",
+  503: "FORKD_IO",
+  507: "FORKD_NO_SPACE",
+};
+
+interface HubErrorOptions {
+  status?: number;
+  hint?: string | undefined;
+  cause?: unknown;
+  /** The body lists one error for each. */
+  details?: unknown[];
+  headers?: Record<string, string>;
+}
+
+/** A refusal that a service throws, and that HTTP, a web page and the command line can each show. */
+export class HubError extends ForkdError {
+  readonly reason: Reason;
+  readonly status: number;
+  readonly headers: Record<string, string>;
+  readonly #details: unknown[];
+
+  constructor(reason: Reason, message: string, options: HubErrorOptions = {}) {
+    const status = options.status ?? STATUS_OF[reason];
+    super(CODE_OF[status] ?? "FORKD_HUB_REFUSED", message, options);
+    this.reason = reason;
+    this.status = status;
+    this.headers = options.headers ?? {};
+    this.#details = options.details ?? [undefined];
+  }
+
+  toBody(): ErrorBody {
+    const { reason: code, message, hint } = this;
+    return { errors: this.#details.map((detail) => ({ code, message, hint, detail })) };
+  }
+}
+
+/** The database or the storage did not answer. `cause` is for the log, since it may name inner hosts. */
+export class Outage extends ForkdError {
+  constructor(what: string, cause: unknown, hint: string) {
+    const { message, code, name } = cause as NodeJS.ErrnoException;
+    super("FORKD_IO", `${what}: ${message || code || name}`, { cause, hint });
+  }
+}
+
+export function tryLater(reason: Reason, message: string, seconds: number, cause?: unknown): HubError {
+  return new HubError(reason, message, {
+    hint: `Try again in ${seconds} s.`,
+    headers: { "retry-after": String(seconds) },
+    cause,
+  });
+}
+
+/** What a client may be told about any failure. */
+export function toHubError(error: unknown): HubError {
+  if (error instanceof HubError) return error;
+  if (hasErrno(error, "ENOSPC", "EDQUOT", "SQLITE_FULL", "53100")) {
+    return new HubError("NO_SPACE", "the hub has run out of space", {
+      hint: "Ask its operator to free some, for example with `forkd hub gc`.",
+      cause: error,
+    });
+  }
+  if (error instanceof Outage) {
+    return tryLater("UNAVAILABLE", "the hub cannot reach its database or storage", 1, error);
+  }
+  return new HubError("INTERNAL", "the hub hit a fault", { hint: "Its log has the cause.", cause: error });
+}
+
+/** Services check their own input, so that every face of the hub applies the same rules. */
+export function checked<Schema extends z.ZodType>(
+  schema: Schema,
+  input: unknown,
+  reason: Reason = "BAD_REQUEST",
+): z.output<Schema> {
+  const result = schema.safeParse(input);
+  if (result.success) return result.data;
+  const [issue] = result.error.issues;
+  const where = issue?.path.join(".");
+  throw new HubError(reason, `${where ? `${where}: ` : ""}${issue?.message}`.slice(0, 500));
+}
+
+/** A client's text, fit to repeat in a message. */
+export function quoted(text: string): string {
+  return JSON.stringify(text.length > 100 ? `${text.slice(0, 100)}…` : text);
+}

@@ -1,0 +1,115 @@
+import { z } from "zod";
+import * as api from "../../schemas/hub-api.js";
+import { localHubProof } from "../../schemas/local-hub.js";
+import { MAX_LINKS, MAX_MANIFEST_BYTES } from "../../schemas/manifest.js";
+import { MAX_REPOSITORY_LENGTH } from "../../schemas/reference.js";
+import { checked } from "../errors.js";
+import type { Hub } from "../hub.js";
+import { listAuditEvents } from "../operations/audit-events.js";
+import { getStorageFigures } from "../operations/figures.js";
+import { accountEndpoints, tokenEndpoints } from "./account-endpoints.js";
+import { repositoryEndpoints, snapshotEndpoints } from "./catalogue-endpoints.js";
+import { type HttpSettings, type HubApp, sendJson } from "./context.js";
+import { API_ROOT, addEndpoints, type Endpoint, endpoint } from "./endpoint.js";
+
+export type OpenApiDocument = Awaited<ReturnType<typeof describeApi>>;
+
+/** Adds /api/v1. Returns a function that gives its OpenAPI document. */
+export function addApi(app: HubApp, hub: Hub, settings: HttpSettings): () => Promise<OpenApiDocument> {
+  const groups = {
+    Repositories: repositoryEndpoints(hub),
+    Snapshots: snapshotEndpoints(hub),
+    Tokens: tokenEndpoints(hub),
+    Accounts: accountEndpoints(hub),
+    Hub: hubEndpoints(hub, settings),
+  };
+  addEndpoints(app, Object.values(groups).flat());
+  let document: Promise<OpenApiDocument> | undefined;
+  const openApi = () => {
+    document ??= describeApi(groups);
+    return document;
+  };
+  app.get(`${API_ROOT}/openapi.json`, async (c) => sendJson(c, 200, await openApi()));
+  return openApi;
+}
+
+function hubEndpoints(hub: Hub, settings: HttpSettings): Endpoint[] {
+  return [
+    endpoint({
+      id: "getHubInfo",
+      method: "get",
+      path: "/hub",
+      summary: "This hub's limits",
+      query: api.hubInfoQuerySchema,
+      answer: api.hubInfoSchema,
+      handle: ({ query }): api.HubInfo => {
+        const { challenge } = checked(api.hubInfoQuerySchema, query);
+        const limits = {
+          manifest_bytes: MAX_MANIFEST_BYTES,
+          blob_bytes: hub.maxBlobBytes,
+          chain_links: MAX_LINKS,
+          name_length: MAX_REPOSITORY_LENGTH,
+          requests_per_second: settings.rateLimit,
+          anonymous_requests_per_second: settings.anonymousRateLimit,
+        };
+        return { product: "forkd", limits, proof: challenge && localHubProof(settings.proofKey, challenge) };
+      },
+    }),
+    endpoint({
+      id: "getStorageFigures",
+      method: "get",
+      path: "/storage",
+      summary: "Logical against stored bytes, and the largest namespaces (admins only)",
+      answer: api.storageFiguresSchema,
+      handle: ({ caller }) => getStorageFigures(hub, caller),
+    }),
+    endpoint({
+      id: "listAuditEvents",
+      method: "get",
+      path: "/audit",
+      summary: "Who changed what, newest first (admins only)",
+      query: api.auditQuerySchema,
+      answer: api.auditPageSchema,
+      handle: ({ caller, query }) => listAuditEvents(hub, caller, query),
+    }),
+  ];
+}
+
+async function describeApi(groups: Record<string, Endpoint[]>) {
+  const { OpenAPIHono } = await import("@hono/zod-openapi");
+  const described = new OpenAPIHono();
+  const registry = described.openAPIRegistry;
+  const json = (schema: z.ZodType) => ({ "application/json": { schema } });
+  registry.registerComponent("securitySchemes", "token", { type: "http", scheme: "bearer" });
+  for (const [tag, endpoints] of Object.entries(groups)) {
+    for (const { id, method, path, summary, query, body, answer, status = 200 } of endpoints) {
+      const names = [...path.matchAll(/{(\w+)}/g)].map((match) => [match[1], z.string()]);
+      registry.registerPath({
+        operationId: id,
+        tags: [tag],
+        method,
+        path: API_ROOT + path,
+        summary,
+        request: {
+          params: z.object(Object.fromEntries(names)),
+          query,
+          body: body && { required: true, content: json(body) },
+        },
+        responses: {
+          [answer ? status : 204]: { description: "Success", ...(answer && { content: json(answer) }) },
+          default: { description: "A refusal, or a failure", content: json(api.errorBodySchema) },
+        },
+      });
+    }
+  }
+  return described.getOpenAPI31Document({
+    openapi: "3.1.0",
+    info: {
+      title: "forkd hub",
+      version: "1",
+      description:
+        "Search, lineage and accounts. Snapshots are pushed and pulled by the OCI Distribution API, under /v2/.",
+    },
+    security: [{ token: [] }, {}],
+  });
+}

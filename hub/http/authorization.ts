@@ -1,0 +1,59 @@
+import { anonymous, type Caller } from "../accounts/access.js";
+import { authenticate, isToken } from "../accounts/authenticate.js";
+import { beginSession } from "../accounts/sessions.js";
+import { HubError } from "../errors.js";
+import type { Hub } from "../hub.js";
+import { publicOrigin } from "./client-view.js";
+import { type HttpSettings, type HubContext, sendJson } from "./context.js";
+
+export const TOKEN_PATH = "/auth/token";
+
+/** OCI clients insist on a bearer token once challenged, even to read what is public. */
+const ANONYMOUS_TOKEN = "anonymous";
+const SESSION_SECONDS = 3600;
+
+/** A token may come as a bearer's, or as the password of any user name. */
+export function callerOf(
+  hub: Hub,
+  header: string | undefined,
+  address: string | undefined,
+): Caller | Promise<Caller> {
+  const secret = parseAuthorization(header)?.secret;
+  return !secret || secret === ANONYMOUS_TOKEN ? anonymous(address) : authenticate(hub, secret, address);
+}
+
+/** Where a challenge sends OCI clients. A token is its own answer, and a password begins a session. */
+export async function answerTokenRequest(
+  hub: Hub,
+  c: HubContext,
+  address: string | undefined,
+): Promise<Response> {
+  const { user = "", secret } = parseAuthorization(c.env.incoming.headers.authorization) ?? {};
+  let token = secret?.trim() || ANONYMOUS_TOKEN;
+  if (isToken(hub, token)) await authenticate(hub, token, address);
+  else if (secret) {
+    const login = { username: user, password: secret, name: "OCI client" };
+    token = (await beginSession(hub, login, address, SESSION_SECONDS)).secret;
+  }
+  const answer = { token, access_token: token, expires_in: SESSION_SECONDS };
+  return sendJson(c, 200, answer, { "cache-control": "no-store" });
+}
+
+export function challenge(c: HubContext, settings: HttpSettings): string {
+  if (c.req.path === TOKEN_PATH) return 'Basic realm="forkd"';
+  // The hub does not need a scope, but some clients ask for no token without one.
+  const repository = /^\/v2\/([a-z0-9._/-]{1,255})\/(blobs|manifests|tags|referrers)\//.exec(c.req.path)?.[1];
+  const actions = c.req.method === "GET" || c.req.method === "HEAD" ? "pull" : "pull,push";
+  const scope = repository ? `,scope="repository:${repository}:${actions}"` : "";
+  return `Bearer realm="${publicOrigin(c.env.incoming, settings)}${TOKEN_PATH}",service="forkd"${scope}`;
+}
+
+function parseAuthorization(header: string | undefined): { user?: string; secret: string } | undefined {
+  if (!header) return undefined;
+  const [, scheme, value = ""] = /^(bearer|basic)(?: +(.*))?$/i.exec(header) ?? [];
+  if (!scheme) throw new HubError("UNAUTHORIZED", "the Authorization header is neither Bearer nor Basic");
+  if (scheme.toLowerCase() === "bearer") return { secret: value };
+  const pair = Buffer.from(value, "base64").toString();
+  const colon = pair.indexOf(":");
+  return { user: pair.slice(0, Math.max(0, colon)), secret: pair.slice(colon + 1) };
+}

@@ -1,0 +1,117 @@
+import { existsSync } from "node:fs";
+import { mkdir } from "node:fs/promises";
+import { join, resolve } from "node:path";
+import { destination, type Logger, pino } from "pino";
+import { ForkdError } from "../schemas/errors.js";
+import { HUB_DEFAULTS } from "../schemas/hub-defaults.js";
+import { LoginLimiter } from "./accounts/login-limiter.js";
+import { hashSecret } from "./accounts/secrets.js";
+import { AuditLog } from "./audit-log.js";
+import { PullCounter } from "./catalogue/pull-counter.js";
+import type { Database } from "./db/database.js";
+import { migrate } from "./db/migrate.js";
+import type { HubLocation, HubOptions, LogLevel } from "./options.js";
+import { claimStorage } from "./storage/claim.js";
+import { openDirectory } from "./storage/directory.js";
+import type { Storage } from "./storage/storage.js";
+
+/** What every service works on. A service is a function of a hub and a caller, and checks access itself. */
+export interface Hub {
+  readonly db: Database;
+  readonly storage: Storage;
+  readonly audit: AuditLog;
+  readonly log: Logger;
+  readonly logins: LoginLimiter;
+  readonly pulls: PullCounter;
+  readonly maxBlobBytes: number;
+  readonly adminTokenHash: string | undefined;
+  close(): Promise<void>;
+}
+
+function sqlitePath({ data }: HubLocation): string {
+  return resolve(data, "hub.db");
+}
+
+export function isNewHub(location: HubLocation): boolean {
+  return !location.database && !existsSync(sqlitePath(location));
+}
+
+/** Opens a hub's state, making it if it is new. */
+export async function openHub(options: HubOptions): Promise<Hub> {
+  const log = createLog(options.logLevel ?? "warn");
+  const storage = await openStorage(options);
+  let db: Database | undefined;
+  try {
+    await mkdir(options.data, { recursive: true, mode: 0o700 });
+    db = await openDatabase(options, log);
+    await migrate(db);
+    await claimStorage(db, storage);
+    return assemble(db, storage, log, options);
+  } catch (error) {
+    storage.close();
+    await db?.close();
+    throw error;
+  }
+}
+
+/** For work that makes no sense on a new hub, where a mistyped folder would seem to succeed. */
+export async function withExistingHub<T>(location: HubLocation, work: (hub: Hub) => Promise<T>): Promise<T> {
+  if (isNewHub(location)) {
+    throw new ForkdError("FORKD_HUB_CONFIG", `there is no hub in ${resolve(location.data)}`, {
+      hint: "Give the same --data, --storage and --database as to `forkd hub serve`, which makes a hub.",
+    });
+  }
+  const hub = await openHub(location);
+  return work(hub).finally(() => hub.close());
+}
+
+function assemble(db: Database, storage: Storage, log: Logger, options: HubOptions): Hub {
+  const audit = new AuditLog(join(options.data, "audit.jsonl"), db, log);
+  const pulls = new PullCounter(db, log);
+  return {
+    db,
+    storage,
+    audit,
+    log,
+    pulls,
+    logins: new LoginLimiter(),
+    maxBlobBytes: options.maxBlobBytes ?? HUB_DEFAULTS.maxBlobBytes,
+    adminTokenHash: options.adminToken ? hashSecret(options.adminToken) : undefined,
+    async close() {
+      await pulls.flush();
+      await db.close();
+      audit.close();
+      storage.close();
+    },
+  };
+}
+
+async function openStorage({ data, storage, s3 }: HubLocation): Promise<Storage> {
+  if (storage?.startsWith("s3://")) return (await import("./storage/s3.js")).openS3(storage, s3);
+  if (storage?.includes("://")) {
+    throw new ForkdError("FORKD_HUB_CONFIG", "--storage is neither s3://BUCKET/PREFIX nor a folder", {
+      hint: "The address of an S3 server goes in AWS_ENDPOINT_URL.",
+    });
+  }
+  return openDirectory(resolve(storage || join(data, "storage")));
+}
+
+async function openDatabase(location: HubLocation, log: Logger): Promise<Database> {
+  if (!location.database) return (await import("./db/sqlite.js")).openSqlite(sqlitePath(location));
+  if (!/^postgres(ql)?:\/\//.test(location.database)) {
+    throw new ForkdError("FORKD_HUB_CONFIG", "--database is not a postgres:// URL", {
+      hint: "Leave it out to keep the metadata in SQLite, in the data folder.",
+    });
+  }
+  return (await import("./db/postgres.js")).openPostgres(location.database, log);
+}
+
+function createLog(level: LogLevel): Logger {
+  const options = {
+    level,
+    timestamp: pino.stdTimeFunctions.isoTime,
+    formatters: { level: (label: string) => ({ level: label }) },
+  };
+  // A reader of the log that stalls must not stall the hub, or fill its memory.
+  return pino(options, destination({ fd: 2, sync: false, maxLength: 16 << 20 }));
+}

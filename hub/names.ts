@@ -1,0 +1,33 @@
+import { type Digest, isDigest } from "../schemas/digest.js";
+import { isRepositoryName, isVersionTag, MAX_REPOSITORY_LENGTH } from "../schemas/reference.js";
+import { HubError, quoted } from "./errors.js";
+
+export function checkRepositoryName(name: string): void {
+  if (isRepositoryName(name)) return;
+  throw new HubError("NAME_INVALID", `${quoted(name)} is not a repository's name`, {
+    hint: `A name has up to ${MAX_REPOSITORY_LENGTH} lowercase letters and digits, joined by single dots, dashes, underscores and slashes.`,
+  });
+}
+
+export function checkDigest(text: string | undefined): Digest {
+  if (isDigest(text)) return text;
+  throw new HubError("DIGEST_INVALID", `${quoted(text ?? "")} is not a digest that this hub takes`, {
+    hint: "Write sha256: and 64 lowercase hex digits.",
+  });
+}
+
+/** For reading or deleting: a malformed tag is one that no repository has. */
+export function checkVersion(repository: string, version: string): void {
+  if (version.includes(":")) checkDigest(version);
+  else if (!isVersionTag(version)) throw unknownVersion(repository, version);
+}
+
+export function unknownVersion(repository: string, version: string): HubError {
+  return new HubError("MANIFEST_UNKNOWN", `${repository} has no version ${quoted(version)}`);
+}
+
+/** The first part of a name. The account of that name, if there is one, owns the repository. */
+export function namespaceOf(repository: string): string {
+  const slash = repository.indexOf("/");
+  return slash < 0 ? repository : repository.slice(0, slash);
+}

@@ -1,0 +1,9 @@
+// The services that `forkd hub …` calls, in one import. Not part of the package's exports.
+export { OPERATOR } from "./accounts/access.js";
+export * from "./accounts/accounts.js";
+export { createToken, listTokens, revokeToken } from "./accounts/tokens.js";
+export { changeRepository, deleteRepository, getRepository } from "./catalogue/repositories.js";
+export { changeTag, deleteTag } from "./catalogue/tags.js";
+export { isNewHub, openHub, withExistingHub } from "./hub.js";
+export { backUpDatabase } from "./operations/backup.js";
+export { getStorageFigures } from "./operations/figures.js";

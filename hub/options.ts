@@ -1,0 +1,41 @@
+export type LogLevel = "debug" | "info" | "warn" | "error" | "silent";
+
+/** Takes the place of the `AWS_*` variables. */
+export interface S3Options {
+  endpoint?: string;
+  region?: string;
+  credentials?: { accessKeyId: string; secretAccessKey: string; sessionToken?: string };
+}
+
+/** Where a hub keeps its state. */
+export interface HubLocation {
+  /** Holds the audit log, the generated admin token and, by default, the database and the blobs. */
+  data: string;
+  /** `s3://BUCKET/PREFIX` or a folder. */
+  storage?: string | undefined;
+  /** `postgres://…`. */
+  database?: string | undefined;
+  s3?: S3Options | undefined;
+}
+
+export interface HubOptions extends HubLocation {
+  /** `HOST:PORT`. Port 0 takes any that is free. */
+  bind?: string | undefined;
+  /** By default one is generated into the data folder, where this user's clients find it. */
+  adminToken?: string | undefined;
+  /** Paths of PEM files. */
+  tls?: { cert: string; key: string } | undefined;
+  /** The origin that clients use, if requests do not show it. */
+  publicUrl?: string | undefined;
+  /** How many proxies stand before the hub, each adding to X-Forwarded-For. */
+  proxies?: number | undefined;
+  /** Sends blob downloads to presigned S3 URLs. */
+  redirectDownloads?: boolean | undefined;
+  maxBlobBytes?: number | undefined;
+  /** Requests a second for each account. */
+  rateLimit?: number | undefined;
+  /** Requests a second for each address that sends no token. */
+  anonymousRateLimit?: number | undefined;
+  /** JSON lines go to stderr. */
+  logLevel?: LogLevel | undefined;
+}

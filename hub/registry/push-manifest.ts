@@ -1,0 +1,193 @@
+import { type Digest, isDigest } from "../../schemas/digest.js";
+import type { BlobRef } from "../../schemas/manifest.js";
+import { isVersionTag } from "../../schemas/reference.js";
+import { digestOf } from "../../store/format/sha256.js";
+import { type Caller, requireAccess } from "../accounts/access.js";
+import { ensureRepository, refreshRepository } from "../catalogue/repository-rows.js";
+import { batchesOf } from "../concurrency.js";
+import type { Queries } from "../db/database.js";
+import { flag, type Tables } from "../db/tables.js";
+import { HubError, quoted } from "../errors.js";
+import type { Hub } from "../hub.js";
+import { checkDigest } from "../names.js";
+import type { StoredBlob } from "./blobs.js";
+import { inspectManifest, type ManifestOutline } from "./inspect-manifest.js";
+import { type InspectedLink, inspectLinks, oneLine, parseSnapshot } from "./inspect-snapshot.js";
+import { withinQuota } from "./quota.js";
+import { moveTag } from "./tags.js";
+
+export interface ManifestPush {
+  repository: string;
+  /** A tag, or the manifest's digest. */
+  version: string;
+  contentType: string | undefined;
+  /** Called only once the caller is known to be allowed. */
+  read(): Promise<Buffer>;
+}
+
+/** When this returns, the manifest and all that it names are durable, and safe from collection. */
+export async function pushManifest(
+  hub: Hub,
+  caller: Caller,
+  { repository, version, contentType, read }: ManifestPush,
+): Promise<{ digest: Digest; subject: Digest | null }> {
+  requireAccess(caller, repository, "write");
+  const tag = tagOf(version);
+  const content = await read();
+  const digest = digestOf(content);
+  if (tag === undefined && digest !== version) {
+    throw new HubError("DIGEST_INVALID", `the manifest has the digest ${digest}, not ${version}`);
+  }
+  const outline = inspectManifest(content, contentType);
+  const snapshot = outline.kind === "snapshot" ? parseSnapshot(content) : undefined;
+  const links = snapshot
+    ? await inspectLinks(hub, snapshot, await heldBlobs(hub.db.read, repository, outline))
+    : [];
+  const platform = snapshot?.platform;
+
+  await hub.audit.change(caller, async (change) => {
+    const { tx } = change;
+    // Only what is checked inside the write counts: collection may have run a moment ago.
+    await heldBlobs(tx, repository, outline);
+    const childBytes = await claimChildren(tx, repository, outline.children);
+    await ensureRepository(tx, repository);
+    const now = Date.now();
+    const row: Tables["manifests"] = {
+      repository,
+      digest,
+      media_type: outline.mediaType,
+      kind: outline.kind,
+      artifact_type: outline.artifactType,
+      subject: outline.subject,
+      size: content.length,
+      // Nested indexes can count one image any number of times.
+      total_bytes: Math.min(childBytes + totalSize(outline, snapshot !== undefined), 2 ** 46),
+      link: links.at(-1)?.place.link ?? null,
+      arch: platform ? oneLine(platform.arch) : null,
+      guest: platform ? oneLine(platform.guest) : null,
+      is_pinned: flag(tag === undefined && !outline.subject && !(await isTagged(tx, repository, digest))),
+      pushed_by: change.actor,
+      pushed_at: now,
+      touched_at: now,
+      annotations: outline.annotations,
+      content,
+    };
+    await withinQuota(tx, repository, () => storeManifest(tx, row, outline, links));
+    if (tag !== undefined) await moveTag(change, repository, tag, digest);
+    await refreshRepository(tx, repository, { is_listed: 1, updated_at: now });
+    change.record("manifest.push", repository, { digest, tag });
+  });
+  return { digest, subject: outline.subject };
+}
+
+function tagOf(version: string): string | undefined {
+  if (version.includes(":")) checkDigest(version);
+  if (isDigest(version)) return undefined;
+  if (isVersionTag(version)) return version;
+  throw new HubError("MANIFEST_INVALID", `${quoted(version)} is not a tag`, {
+    hint: "A tag has up to 128 letters, digits, dots, dashes and underscores, and starts with no dot or dash.",
+  });
+}
+
+/** A snapshot's empty config is never downloaded. */
+function totalSize({ blobs }: ManifestOutline, isSnapshot: boolean): number {
+  return blobs.slice(isSnapshot ? 1 : 0).reduce((sum, blob) => sum + blob.size, 0);
+}
+
+async function heldBlobs(db: Queries, repository: string, { blobs }: ManifestOutline) {
+  const held = new Map<Digest, StoredBlob>();
+  for (const digests of batchesOf(blobs.map((blob) => blob.digest))) {
+    const rows = await db
+      .selectFrom("repository_blobs")
+      .innerJoin("blobs", "blobs.digest", "repository_blobs.digest")
+      .select(["blobs.digest", "size", "key"])
+      .where("repository", "=", repository)
+      .where("repository_blobs.digest", "in", digests)
+      .where("is_damaged", "=", 0)
+      .execute();
+    for (const row of rows) held.set(row.digest, row);
+  }
+  checkHeld(repository, blobs, held);
+  return held;
+}
+
+/** From now on the children live as long as the index does. Returns their size with all that they name. */
+async function claimChildren(tx: Queries, repository: string, children: BlobRef[]): Promise<number> {
+  const held = new Map<Digest, { size: number }>();
+  let bytes = 0;
+  for (const digests of batchesOf(children.map((child) => child.digest))) {
+    const rows = await tx
+      .updateTable("manifests")
+      .set({ is_pinned: 0 })
+      .where("repository", "=", repository)
+      .where("digest", "in", digests)
+      .returning(["digest", "size", "total_bytes"])
+      .execute();
+    for (const row of rows) {
+      held.set(row.digest, row);
+      bytes += row.total_bytes;
+    }
+  }
+  checkHeld(repository, children, held);
+  return bytes;
+}
+
+function checkHeld(repository: string, wanted: BlobRef[], held: Map<Digest, { size: number }>): void {
+  const missing = wanted.filter(({ digest }) => !held.has(digest));
+  if (missing.length > 0) {
+    throw new HubError("MANIFEST_BLOB_UNKNOWN", `the manifest names content that ${repository} lacks`, {
+      hint: "Upload it, and send the manifest again.",
+      details: missing.map(({ digest }) => ({ digest })),
+    });
+  }
+  for (const { digest, size } of wanted) {
+    const actual = held.get(digest)?.size;
+    if (actual === size) continue;
+    throw new HubError(
+      "MANIFEST_INVALID",
+      `the manifest gives ${digest} ${size} bytes, but it has ${actual}`,
+    );
+  }
+}
+
+async function isTagged(tx: Queries, repository: string, digest: Digest): Promise<boolean> {
+  const tags = tx.selectFrom("tags").select("name").where("repository", "=", repository);
+  return (await tags.where("digest", "=", digest).limit(1).executeTakeFirst()) !== undefined;
+}
+
+async function storeManifest(
+  tx: Queries,
+  row: Tables["manifests"],
+  { blobs, children }: ManifestOutline,
+  links: InspectedLink[],
+): Promise<void> {
+  const { repository, digest: manifest, content, is_pinned, touched_at } = row;
+  // The content is written again, so that a push repairs it too.
+  const { numUpdatedRows } = await tx
+    .updateTable("manifests")
+    .set({ content, is_pinned, touched_at })
+    .where("repository", "=", repository)
+    .where("digest", "=", manifest)
+    .executeTakeFirst();
+  if (numUpdatedRows > 0) return;
+
+  await tx.insertInto("manifests").values(row).execute();
+  const lists = [
+    ["manifest_blobs", blobs],
+    ["manifest_children", children],
+  ] as const;
+  for (const [table, named] of lists) {
+    const rows = named.map(({ digest }) => ({ repository, manifest, digest }));
+    for (const batch of batchesOf(rows)) await tx.insertInto(table).values(batch).execute();
+  }
+  if (links.length === 0) return;
+  await tx
+    .insertInto("manifest_links")
+    .values(links.map(({ place }) => ({ repository, manifest, ...place })))
+    .execute();
+  await tx
+    .insertInto("link_indexes")
+    .values(links.map(({ index }) => index))
+    .onConflict((conflict) => conflict.doNothing())
+    .execute();
+}

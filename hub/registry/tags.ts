@@ -1,0 +1,60 @@
+import type { Digest } from "../../schemas/digest.js";
+import type { Change } from "../audit-log.js";
+import type { Flag } from "../db/tables.js";
+import { HubError } from "../errors.js";
+import { unknownVersion } from "../names.js";
+
+/** Signing tools keep their own tags, named after a digest, and rewrite them to add a signature. */
+export function isAttachmentTag(name: string): boolean {
+  return /^sha256-[0-9a-f]{64}(\.|$)/.test(name);
+}
+
+export function isImmutable(tag: { name: string; is_immutable: Flag; immutable_tags: Flag }): boolean {
+  return tag.is_immutable === 1 || (tag.immutable_tags === 1 && !isAttachmentTag(tag.name));
+}
+
+/** Points a tag at a manifest or, with null, deletes it. The caller then refreshes the repository. */
+export async function moveTag(
+  { tx, actor }: Change,
+  repository: string,
+  name: string,
+  digest: Digest | null,
+): Promise<void> {
+  const old = await tx
+    .selectFrom("tags")
+    .innerJoin("repositories", "repositories.name", "repository")
+    .select(["tags.name", "digest", "is_immutable", "immutable_tags"])
+    .where("repository", "=", repository)
+    .where("tags.name", "=", name)
+    .executeTakeFirst();
+  if (!old && digest === null) throw unknownVersion(repository, name);
+  if (old?.digest === digest) return;
+  if (old && isImmutable(old)) {
+    throw new HubError("DENIED", `${repository}:${name} is immutable, and names ${old.digest}`, {
+      status: 409,
+      hint: "Use another tag, or ask an admin of the repository to make this one mutable.",
+    });
+  }
+  const now = Date.now();
+  if (old) {
+    await tx.deleteFrom("tags").where("repository", "=", repository).where("name", "=", name).execute();
+    // A pull of the old manifest may be under way, so its grace period starts now.
+    await tx
+      .updateTable("manifests")
+      .set({ touched_at: now })
+      .where("repository", "=", repository)
+      .where("digest", "=", old.digest)
+      .execute();
+  }
+  if (digest !== null) {
+    // Retention goes by this order, which neither a fast client nor a replica's clock may upset.
+    const { newest } = await tx
+      .selectFrom("tags")
+      .select((eb) => eb.fn.max<number | null>("updated_at").as("newest"))
+      .where("repository", "=", repository)
+      .executeTakeFirstOrThrow();
+    const updated_at = Math.max(now, (newest ?? 0) + 1);
+    await tx.insertInto("tags").values({ repository, name, digest, is_immutable: 0, updated_at }).execute();
+  }
+  await tx.insertInto("tag_history").values({ repository, tag: name, digest, actor, time: now }).execute();
+}

@@ -1,0 +1,74 @@
+import { createWriteStream, type Stats } from "node:fs";
+import { mkdir, open, readdir, rm, stat } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { pipeline } from "node:stream/promises";
+import { hasErrno } from "../../schemas/errors.js";
+import type { Storage, StoredObject } from "./storage.js";
+
+const READ_BYTES = 256 << 10;
+const WRITE_BUFFER_BYTES = 1 << 20;
+
+export function openDirectory(root: string): Storage {
+  const durableFolders = new Set<string>();
+
+  async function makeFolder(folder: string): Promise<void> {
+    const made = await mkdir(folder, { recursive: true, mode: 0o700 });
+    if (made === undefined && durableFolders.has(folder)) return;
+    // Another write may have made it a moment ago, and not yet synced it.
+    for (let at = folder; at !== root; at = dirname(at)) await syncFolder(dirname(at));
+    durableFolders.add(folder);
+  }
+
+  async function* list(folder: string): AsyncGenerator<StoredObject> {
+    const entries = await readdir(join(root, folder), { withFileTypes: true }).catch(ifMissing);
+    for (const entry of entries ?? []) {
+      const key = `${folder}/${entry.name}`;
+      if (entry.isDirectory()) yield* list(key);
+      else {
+        const found = await statOf(key);
+        if (found) yield { key, size: found.size, modifiedAt: Math.floor(found.mtimeMs) };
+      }
+    }
+  }
+
+  const statOf = (key: string): Promise<Stats | undefined> => stat(join(root, key)).catch(ifMissing);
+
+  return {
+    location: root,
+    async write(key, body) {
+      const path = join(root, key);
+      await makeFolder(dirname(path));
+      const options = { mode: 0o600, flush: true, highWaterMark: WRITE_BUFFER_BYTES };
+      await pipeline(body, createWriteStream(path, options));
+      await syncFolder(dirname(path));
+    },
+    async read(key, range) {
+      const file = await open(join(root, key)).catch(ifMissing);
+      if (!file) return undefined;
+      try {
+        const { size } = await file.stat();
+        const highWaterMark = Math.min(READ_BYTES, size + 1);
+        return { body: file.createReadStream({ ...range, highWaterMark }), objectSize: size };
+      } catch (error) {
+        await file.close();
+        throw error;
+      }
+    },
+    sizeOf: async (key) => (await statOf(key))?.size,
+    async remove(keys) {
+      for (const key of keys) await rm(join(root, key), { force: true });
+    },
+    list,
+    async *listUnfinished() {},
+    close() {},
+  };
+}
+
+async function syncFolder(path: string): Promise<void> {
+  const folder = await open(path);
+  await folder.sync().finally(() => folder.close());
+}
+
+function ifMissing(error: unknown): undefined {
+  if (!hasErrno(error, "ENOENT")) throw error;
+}
