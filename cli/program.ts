@@ -21,9 +21,16 @@ const GROUPS: Record<string, string[]> = {
     "logout",
   ],
   "Manage the local store:": [
-    // store commands
+    "images",
+    "snapshot-info",
     "import",
     "export",
+    "tag",
+    "rmi",
+    "snapshot-compact",
+    "prune",
+    "verify",
+    "where",
   ],
   "Run a hub:": [
     // hub commands

@@ -1,4 +1,4 @@
-import { statSync } from "node:fs";
+import { readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { type Digest, digestHex, isDigest } from "../schemas/digest.js";
 import { ForkdError } from "../schemas/errors.js";
@@ -11,6 +11,11 @@ export function openBlobs(layout: Layout): Blobs {
     path: (digest) => blobPath(layout, digest),
     has: async (blob) => faultInBlob(layout, blob) === undefined,
     partialPath: (digest) => join(layout.partial, fileNameOf(digest)),
+    partialBytes: () =>
+      readdirSync(layout.partial).reduce(
+        (sum, entry) => sum + (statSync(join(layout.partial, entry), { throwIfNoEntry: false })?.size ?? 0),
+        0,
+      ),
     adopt: (path, blob) => adoptBlob(layout, path, blob),
   };
 }

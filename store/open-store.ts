@@ -30,6 +30,9 @@ export async function openStore(home: string = defaultHome()): Promise<Store> {
       return links.map((link) => structuredClone(link.index.recipe));
     },
     describe: async (name) => (await import("./describe.js")).describe(layout, name),
+    compact: async (snapshot, options) => (await import("./compact.js")).compact(layout, snapshot, options),
+    prune: async (options = {}) => (await import("./prune.js")).prune(layout, options),
+    verify: async (names, options = {}) => (await import("./verify.js")).verify(layout, names, options),
     importFolder: async (folder, options) =>
       (await import("./import-folder.js")).importFolder(layout, folder, options),
     exportFolder: async (snapshot, folder, options = {}) =>

@@ -71,6 +71,38 @@ export interface ImportOptions extends ReplaceOptions {
   parent?: Snapshot | undefined;
 }
 
+export interface CompactOptions extends ReplaceOptions {
+  tag: string;
+  /** An ancestor that stays shared. By default only a root that is an untouched image does. */
+  onto?: Snapshot | undefined;
+}
+
+export interface PruneOptions {
+  dryRun?: boolean | undefined;
+  /** Keeps the restored files of tagged snapshots too. */
+  keepRestored?: boolean | undefined;
+  /** Considers only what belongs to these snapshots. */
+  only?: Snapshot[] | undefined;
+}
+
+export interface PrunedItem {
+  kind: "blob" | "partial" | "scratch" | "restored" | "hashes";
+  path: string;
+  /** On the disk, so holes do not count. */
+  bytes: number;
+}
+
+export interface VerifyOptions extends WorkOptions {
+  /** Deletes damaged blobs and cached files, so that the next pull or restore replaces them. */
+  removeDamaged?: boolean | undefined;
+}
+
+export interface Verdict {
+  tag: string;
+  ok: boolean;
+  problems: string[];
+}
+
 /** A tag as its own file and the sizes of its blobs show it. */
 export interface TagSummary {
   tag: string;
@@ -114,6 +146,8 @@ export interface Blobs {
   has(blob: BlobRef): Promise<boolean>;
   /** Where a download of this blob grows. It outlasts its process, so that the next one can resume. */
   partialPath(digest: Digest): string;
+  /** The size of all unfinished downloads. */
+  partialBytes(): number;
   /** Makes a file on the store's file system durable, as this blob. The caller has checked its hash. */
   adopt(path: string, blob: BlobRef): Promise<void>;
 }
@@ -138,6 +172,11 @@ export interface Store {
   /** Newest first. */
   listTags(): Promise<TagSummary[]>;
   describe(name: string): Promise<SnapshotDetail>;
+  /** Merges links into one, without their dead pages and with all their recipes, and names the result. */
+  compact(snapshot: Snapshot, options: CompactOptions): Promise<Snapshot>;
+  /** Removes what no tag and no lease needs, and restored files that no lease holds. */
+  prune(options?: PruneOptions): Promise<PrunedItem[]>;
+  verify(names: string[], options?: VerifyOptions): Promise<Verdict[]>;
   /** Stores every file in `folder` as one link, and names the result. */
   importFolder(folder: string, options: ImportOptions): Promise<Snapshot>;
   /** Writes a snapshot's files, sparse. Without `replace`, one that exists already is an error. */

@@ -85,8 +85,15 @@ export function diffExtents(
   return { changed: changed.view(), zeroRuns: zeroRuns.view() };
 }
 
+/** The pages that extents cover, as (first page, count) pairs. */
+export function runsOfExtents(extents: Extents): Uint32Array {
+  const runs = new WordList();
+  for (let at = 0; at < extents.length; at += 3) appendRun(runs, word(extents, at), word(extents, at + 1));
+  return runs.view();
+}
+
 /** Adds to a list of (first page, count) pairs, and joins neighbours. */
-export function appendRun(runs: WordList, page: number, count: number): void {
+function appendRun(runs: WordList, page: number, count: number): void {
   if (runs.last(2) + runs.last(1) === page) runs.addToLast(1, count);
   else runs.push(page, count);
 }

@@ -8,9 +8,8 @@ import { type Holder, keysOf } from "../holds.js";
 import type { Layout } from "../layout.js";
 import { withLock } from "../locks.js";
 import type { RestoredFile, RestoreOptions, Snapshot } from "../types.js";
-import { WordList } from "../word-list.js";
 import { type Chain, fileIn, loadChain } from "./chain.js";
-import { appendRun, diffExtents, pagesInExtents, resolveFile } from "./extents.js";
+import { diffExtents, pagesInExtents, resolveFile, runsOfExtents } from "./extents.js";
 import {
   type CacheKey,
   findFlat,
@@ -123,9 +122,7 @@ function planOverlay(layout: Layout, chain: Chain, key: CacheKey, flat: Output):
   const zeroPages = zeroRuns.reduce((sum, value, at) => sum + (at % 2) * value, 0);
   if (pages + zeroPages > limit || pages > pagesInExtents(flat.extents) / 2) return undefined;
 
-  const runs = new WordList();
-  for (let at = 0; at < changed.length; at += 3) appendRun(runs, word(changed, at), word(changed, at + 1));
-  const header = overlayHeader(runs.view(), zeroRuns);
+  const header = overlayHeader(runsOfExtents(changed), zeroRuns);
   // In the overlay's file the changed pages lie back to back.
   for (let at = 0, page = header.length / PAGE_BYTES; at < changed.length; at += 3) {
     changed[at] = page;

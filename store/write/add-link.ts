@@ -9,7 +9,6 @@ import { temporaryPath } from "../durable.js";
 import { encodeIndex } from "../format/encode-index.js";
 import {
   compareFileNames,
-  corrupt,
   type FileEntry,
   groupOf,
   HASH_BYTES,
@@ -25,13 +24,13 @@ import { digestOf, sha256 } from "../format/sha256.js";
 import { type Holder, keysOf } from "../holds.js";
 import { meter } from "../meter.js";
 import { type Chain, loadChain } from "../read/chain.js";
-import { contentOf, hashesPath, loadHashes, saveHashes } from "../read/page-hashes.js";
-import { readPages } from "../read/read-pages.js";
+import { loadDirectory } from "../read/load-directory.js";
+import { contentOf, saveHashes } from "../read/page-hashes.js";
 import { parseSnapshot } from "../snapshot.js";
 import type { NewLink, Snapshot } from "../types.js";
 import { BlobWriter } from "./blob-writer.js";
 import { type Source, SourceOpener } from "./open-source.js";
-import { HASH_WORDS, PageDirectory } from "./page-directory.js";
+import { HASH_WORDS } from "./page-directory.js";
 import { PageTable } from "./page-table.js";
 import { pagesToScan, scanSource } from "./scan-source.js";
 
@@ -108,8 +107,7 @@ async function storePages(
   options: WorkOptions,
 ): Promise<Stored> {
   const total = sources.reduce((sum, source) => sum + pagesToScan(source), 0);
-  const directory = new PageDirectory(chain.dataPages, total);
-  await loadAncestors(holder, chain, directory, options);
+  const directory = await loadDirectory(holder, chain, total, options);
   const advance = meter("Storing", total * PAGE_BYTES, options);
   const files: FileEntry[] = [];
   let diskPages = 0;
@@ -133,23 +131,6 @@ async function storePages(
     if (group === "disk") diskPages = directory.count - chain.dataPages;
   }
   return { files, hashes: directory.bytes(chain.dataPages, directory.count), diskPages };
-}
-
-/** Page hashes that the cache lacks, or has wrong, are computed again from the blobs. */
-async function loadAncestors(
-  holder: Holder,
-  chain: Chain,
-  directory: PageDirectory,
-  options: WorkOptions,
-): Promise<void> {
-  for (const link of chain.links) {
-    const into = directory.bytes(link.start, link.start + link.index.dataPages);
-    const load = (): Promise<boolean> => loadHashes(holder.layout, link.ref, link.index, into);
-    if (await load()) continue;
-    await readPages(holder, chain, [], "Verifying", { ...options, recheck: [link] });
-    if (!(await load()))
-      throw corrupt(`${hashesPath(holder.layout, link.ref)} does not keep what is written to it`);
-  }
 }
 
 async function storeIndex(

@@ -4,6 +4,12 @@ import { HASH_BYTES, MAX_DATA_PAGES, overLimit, word } from "../format/link-inde
 
 export const HASH_WORDS = HASH_BYTES / 4;
 
+/** Whether this is what a scan gives for a page of zeros, in place of a hash. */
+export function isZeroMark(hashes: Uint32Array, at: number): boolean {
+  for (let i = 0; i < HASH_WORDS; i++) if (hashes[at + i] !== 0) return false;
+  return true;
+}
+
 /**
  * The SHA-256 of every stored page of a chain, by chain page, and a table that finds a page by it.
  * Equal SHA-256s count as equal pages, as they do for blobs and link ids, so no ancestor is decompressed.

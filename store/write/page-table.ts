@@ -1,9 +1,9 @@
-import { COPY, DATA, INHERIT, pagesIn, word, ZERO } from "../format/link-index.js";
+import { COPY, DATA, INHERIT, pagesIn, ZERO } from "../format/link-index.js";
 import { type Chain, fileIn } from "../read/chain.js";
 import { ExtentCursor, resolveFile } from "../read/extents.js";
 import { WordList } from "../word-list.js";
 import type { Source } from "./open-source.js";
-import { HASH_WORDS, type PageDirectory } from "./page-directory.js";
+import { isZeroMark, type PageDirectory } from "./page-directory.js";
 
 /**
  * Builds one file's runs. Each page is the first of these that fits: inherit, zero, copy, data. The result
@@ -31,7 +31,7 @@ export class PageTable {
   /** Takes the pages that were read, in ascending order. Returns whether this one has to be stored. */
   add(page: number, hashes: Uint32Array, at: number): boolean {
     this.#skipTo(page);
-    if (isZero(hashes, at)) {
+    if (isZeroMark(hashes, at)) {
       this.#zerosTo(page + 1);
       return false;
     }
@@ -87,9 +87,4 @@ export class PageTable {
     else runs.push(count, op, from);
     this.#next = end;
   }
-}
-
-function isZero(hashes: Uint32Array, at: number): boolean {
-  for (let i = 0; i < HASH_WORDS; i++) if (word(hashes, at + i) !== 0) return false;
-  return true;
 }

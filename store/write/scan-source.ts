@@ -27,7 +27,10 @@ export function pagesToScan({ segments }: Source): number {
  * Reads and hashes a source's pages on every core, and yields them in order. A batch lasts until the next.
  * Each page is read once, so what is stored is what was hashed.
  */
-export async function* scanSource({ segments, size }: Source): AsyncGenerator<Batch> {
+export async function* scanSource({
+  segments,
+  size,
+}: Pick<Source, "segments" | "size">): AsyncGenerator<Batch> {
   const spare: Batch[] = [];
   const scanning: Promise<Batch>[] = [];
   try {

@@ -1,0 +1,52 @@
+import type { Command } from "commander";
+import { formatBytes } from "../../schemas/format-bytes.js";
+import type { TagSummary } from "../../store/types.js";
+import { jsonOption } from "../options.js";
+import { addExamples, printJson, printLine, printTable } from "../output.js";
+import { formatTime, statusOf } from "../tag-facts.js";
+
+export function define(command: Command): void {
+  command
+    .description("list the snapshots in the local store, newest first")
+    .addOption(jsonOption())
+    .action(async ({ json }: { json?: boolean }) => {
+      const store = await (await import("../../store/open-store.js")).openStore();
+      const tags = await store.listTags();
+      if (json) return printJson(tags.map(toJson));
+      printTable(
+        ["TAG", "SIZE", "MEMORY", "CREATED", "ROOTFS", "STORED", "DEPTH", "STATUS"],
+        tags.map(toRow),
+      );
+      const blobs = new Map(tags.flatMap((tag) => tag.blobs).map((blob) => [blob.digest, blob]));
+      const size = formatBytes(total(tags.flatMap((tag) => tag.files)));
+      const count = `${tags.length} ${tags.length === 1 ? "snapshot" : "snapshots"}`;
+      printLine(`\n${count}, ${size} in total, stored in ${formatBytes(total([...blobs.values()]))}`);
+      for (const { tag, warning } of tags) if (warning) printLine(`${tag} is damaged: ${warning}`);
+      const partial = store.blobs.partialBytes();
+      if (partial > 0)
+        printLine(`Unfinished downloads take ${formatBytes(partial)}; \`forkd prune\` removes them.`);
+    });
+  addExamples(command, "forkd images", "forkd images --json");
+}
+
+function toJson({ links, blobs, ...tag }: TagSummary): object {
+  return { ...tag, id: links.at(-1), size_bytes: total(tag.files), stored_bytes: total(blobs) };
+}
+
+function toRow(tag: TagSummary): string[] {
+  const memory = tag.files.find(({ name }) => name === "memory.bin");
+  return [
+    tag.tag,
+    formatBytes(total(tag.files)),
+    memory ? formatBytes(memory.size) : "-",
+    tag.digest ? formatTime(tag.created_at_unix) : "-",
+    tag.files.some(({ name }) => name === "rootfs.ext4") ? "yes" : "no",
+    formatBytes(total(tag.blobs)),
+    String(tag.chain_depth),
+    statusOf(tag),
+  ];
+}
+
+function total(items: { size: number }[]): number {
+  return items.reduce((sum, { size }) => sum + size, 0);
+}

@@ -1,0 +1,74 @@
+import { type Command, Option } from "commander";
+import { ForkdError } from "../../schemas/errors.js";
+import { formatBytes } from "../../schemas/format-bytes.js";
+import type { Snapshot, Store, TagSummary } from "../../store/types.js";
+import { acceptDaemonFlags } from "../daemon-flags.js";
+import { candidateNames, noSuchTag } from "../find-tag.js";
+import { hubOption, jsonOption } from "../options.js";
+import { addExamples, printable, printJson, printLine } from "../output.js";
+import { reportError } from "../report-error.js";
+
+interface Options {
+  cascade?: boolean;
+  hub?: string;
+  json?: boolean;
+}
+
+export function define(command: Command): void {
+  acceptDaemonFlags(command)
+    .description("remove tags, and the data that only they used; snapshots made from them keep working")
+    .argument("<tag...>", "tags, or references that were fetched")
+    .option("--cascade", "also remove the tags of all snapshots made from these")
+    .addOption(new Option("--force", "changes nothing: no tag depends on another").conflicts("cascade"))
+    .addOption(hubOption())
+    .addOption(jsonOption())
+    .action(async (typedTags: string[], options: Options) => {
+      const store = await (await import("../../store/open-store.js")).openStore();
+      const tags = await store.listTags();
+      const names = new Set<string>();
+      const failed: { tag: string; code: string; message: string }[] = [];
+      for (const typed of typedTags) {
+        try {
+          for (const name of select(store, tags, typed, options)) names.add(name);
+        } catch (error) {
+          if (!(error instanceof ForkdError)) throw error;
+          failed.push({ tag: typed, code: error.code, message: error.message });
+          process.exitCode = reportError(error, []);
+        }
+      }
+      const freed = await remove(store, [...names]);
+      if (options.json) return printJson({ removed: [...names], failed, freed_bytes: freed });
+      for (const name of names) printLine(`Removed ${name}`);
+      if (freed > 0) process.stderr.write(`Freed ${formatBytes(freed)}\n`);
+    });
+  addExamples(command, "forkd rmi py-numpy", "forkd rmi --cascade py-base");
+}
+
+/** Descendants come first. */
+function select(store: Store, tags: TagSummary[], typed: string, { cascade, hub }: Options): string[] {
+  const named = (name: string): TagSummary | undefined => tags.find(({ tag }) => tag === name);
+  const target = named(typed) ?? candidateNames(typed, hub).map(named).find(Boolean);
+  if (!target) throw noSuchTag(store, typed);
+  const head = target.links.at(-1);
+  const descendants = cascade && head ? tags.filter(({ links }) => links.slice(0, -1).includes(head)) : [];
+  return [...descendants.sort((a, b) => b.links.length - a.links.length), target].map(({ tag }) => tag);
+}
+
+/** Returns the bytes freed. */
+async function remove(store: Store, names: string[]): Promise<number> {
+  const only: Snapshot[] = [];
+  for (const name of names) {
+    // A damaged tag can be removed too; `forkd prune` then finds its blobs.
+    const snapshot = await store.getTag(name).catch(() => undefined);
+    if (snapshot) only.push(snapshot);
+    await store.removeTag(name);
+  }
+  if (only.length === 0) return 0;
+  try {
+    return (await store.prune({ only, keepRestored: true })).reduce((sum, { bytes }) => sum + bytes, 0);
+  } catch (error) {
+    if (!(error instanceof ForkdError)) throw error;
+    process.stderr.write(printable(`No space was freed: ${error.message}\n`));
+    return 0;
+  }
+}

@@ -1,0 +1,65 @@
+import type { Command } from "commander";
+import { shortDigest } from "../../schemas/digest.js";
+import { formatBytes } from "../../schemas/format-bytes.js";
+import type { Step } from "../../schemas/recipe.js";
+import type { SnapshotDetail } from "../../store/describe.js";
+import { acceptDaemonFlags } from "../daemon-flags.js";
+import { findTag } from "../find-tag.js";
+import { hubOption, jsonOption } from "../options.js";
+import { addExamples, printJson, printLine, printTable } from "../output.js";
+import { formatTime, statusOf } from "../tag-facts.js";
+
+const MAX_RECIPE_COLUMNS = 72;
+
+export function define(command: Command): void {
+  acceptDaemonFlags(command)
+    .description("show a snapshot's chain, sizes, recipe and platform")
+    .argument("<tag>", "a tag, or a reference that was fetched")
+    .addOption(hubOption())
+    .addOption(jsonOption())
+    .action(async (typed: string, options: { hub?: string; json?: boolean }) => {
+      const store = await (await import("../../store/open-store.js")).openStore();
+      const detail = await store.describe((await findTag(store, typed, options.hub)).name);
+      if (options.json) printJson(detail);
+      else printDetail(detail);
+    });
+  addExamples(command, "forkd snapshot-info py-pandas", "forkd snapshot-info demo/py-pandas --json");
+}
+
+function printDetail(detail: SnapshotDetail): void {
+  const { platform } = detail;
+  const facts = {
+    tag: detail.tag,
+    digest: detail.digest,
+    created: formatTime(detail.created_at_unix),
+    status: statusOf(detail),
+    warning: detail.warning,
+    platform: platform
+      ? `${platform.guest} on ${platform.arch} (${platform.cpu.vendor}), ${platform.vcpus} vCPU, ${platform.memory_mib} MiB`
+      : "none: these files were imported, and can be shipped and exported",
+    files: detail.files.map(({ name, size }) => `${name} (${formatBytes(size)})`).join(", "),
+    stored: `${formatBytes(detail.stored_bytes)}, of which ${formatBytes(detail.own_bytes)} in its own link`,
+    chain_depth: String(detail.chain_depth),
+    parent_tag: detail.parent_tag,
+    ancestors: detail.ancestors.join(", "),
+    dependents: detail.dependents.join(", "),
+  };
+  for (const [name, value] of Object.entries(facts)) if (value) printLine(`${`${name}:`.padEnd(13)}${value}`);
+  if (detail.links.length === 0) return;
+  printLine("");
+  printTable(
+    ["DEPTH", "LINK", "STORED", "TAGS", "RECIPE"],
+    detail.links.map(({ depth, id, stored_bytes, tags, recipe }) => {
+      const steps = recipe.map(formatStep).join("; ").replace(/\s+/g, " ");
+      const short = steps.length > MAX_RECIPE_COLUMNS ? `${steps.slice(0, MAX_RECIPE_COLUMNS - 1)}…` : steps;
+      return [String(depth), shortDigest(id), formatBytes(stored_bytes), tags.join(", ") || "-", short];
+    }),
+  );
+}
+
+function formatStep(step: Step): string {
+  if (step.kind === "image") return `image ${step.source ?? ""}`.trimEnd();
+  if (step.kind === "copy") return `copy ${step.source}:${step.destination}`;
+  if ("code" in step) return `${step.kind} ${step.code}`;
+  return "command" in step ? `${step.kind} ${step.command}` : step.kind;
+}

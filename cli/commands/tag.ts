@@ -1,0 +1,26 @@
+import type { Command } from "commander";
+import { parseLocalTag } from "../../schemas/reference.js";
+import { findTag } from "../find-tag.js";
+import { hubOption, jsonOption } from "../options.js";
+import { addExamples, printJson, printLine } from "../output.js";
+
+export function define(command: Command): void {
+  command
+    .description("give a snapshot another name")
+    .argument("<source>", "a tag, or a reference that was fetched")
+    .argument("<tag>", "the new local tag")
+    .option("--force", "replace the tag if it names another snapshot")
+    .addOption(hubOption())
+    .addOption(jsonOption())
+    .action(
+      async (source: string, typed: string, options: { force?: boolean; hub?: string; json?: boolean }) => {
+        const tag = parseLocalTag(typed);
+        const store = await (await import("../../store/open-store.js")).openStore();
+        const { name, snapshot } = await findTag(store, source, options.hub);
+        await store.setTag(tag, snapshot, { replace: options.force });
+        if (options.json) printJson({ tag, digest: snapshot.digest });
+        else printLine(`Tagged ${name} as ${tag}`);
+      },
+    );
+  addExamples(command, "forkd tag py-pandas stable", "forkd tag demo/py-pandas py-pandas");
+}

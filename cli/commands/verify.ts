@@ -1,0 +1,48 @@
+import type { Command } from "commander";
+import { ForkdError } from "../../schemas/errors.js";
+import { candidateNames, noSuchTag } from "../find-tag.js";
+import { hubOption, jsonOption } from "../options.js";
+import { addExamples, printJson, printLine } from "../output.js";
+import { showProgress } from "../progress.js";
+import { reportError } from "../report-error.js";
+
+export function define(command: Command): void {
+  command
+    .description("read every byte of snapshots, and check it against their digests and link ids")
+    .argument("[tag...]", "tags, or references that were fetched (default: all)")
+    .option("--remove-damaged", "delete damaged files, so that the next pull or restore replaces them")
+    .addOption(hubOption())
+    .addOption(jsonOption())
+    .action(
+      async (typedTags: string[], options: { removeDamaged?: boolean; hub?: string; json?: boolean }) => {
+        const store = await (await import("../../store/open-store.js")).openStore();
+        const all = (await store.listTags()).map(({ tag }) => tag);
+        const chosen = typedTags.map((typed) => {
+          const name = candidateNames(typed, options.hub).find((candidate) => all.includes(candidate));
+          if (name === undefined) throw noSuchTag(store, typed);
+          return name;
+        });
+        const { removeDamaged } = options;
+        const tags = await store.verify(chosen.length > 0 ? chosen : all, {
+          removeDamaged,
+          onProgress: showProgress(),
+        });
+        const damaged = tags.filter(({ ok }) => !ok).length;
+        if (options.json) printJson({ ok: damaged === 0, tags });
+        else
+          for (const { tag, ok, problems } of tags)
+            printLine([`${tag}: ${ok ? "ok" : "damaged"}`, ...problems].join("\n  "));
+        if (damaged === 0) return;
+        const hint = removeDamaged
+          ? "The damaged files are gone. Pull, import or bake again what `forkd images` lists as damaged."
+          : "Run `forkd verify --remove-damaged`, then pull, import or bake them again.";
+        const error = new ForkdError(
+          "FORKD_CORRUPT",
+          `${damaged} of ${tags.length} snapshots failed the check`,
+          { hint },
+        );
+        process.exitCode = reportError(error, []);
+      },
+    );
+  addExamples(command, "forkd verify", "forkd verify py-pandas --remove-damaged");
+}
