@@ -1,57 +1,78 @@
-import { closeSync, createReadStream, mkdirSync, openSync, statSync } from "node:fs";
-import type { WorkOptions } from "../../schemas/progress.js";
-import { decompress } from "./decompress.js";
+import { randomUUID } from "node:crypto";
+import { closeSync, existsSync, mkdirSync, openSync, realpathSync, renameSync, rmSync } from "node:fs";
+import { basename, dirname, join, resolve } from "node:path";
+import { ForkdError, hasErrno } from "../../schemas/errors.js";
+import type { ImageSettings } from "./container/apply-image.js";
 import { checkSize } from "./ext4/geometry.js";
-import { writeExt4 } from "./ext4/write-ext4.js";
-import { unpackBudget } from "./limits.js";
-import { readTar } from "./read-tar.js";
+import { locateSource } from "./locate-source.js";
 import { Spool } from "./spool.js";
-import { Tree } from "./tree.js";
-import { walk } from "./walk.js";
+import { type WriteOptions, writeDisk } from "./write-disk.js";
 
-export interface DiskOptions extends WorkOptions {
-  /** Where the ext4 image goes. */
+export type { ImageSettings };
+
+export interface DiskOptions extends WriteOptions {
+  /** Where the ext4 image goes. A failure leaves whatever was there. */
   out: string;
   /** A folder for temporary files. */
   scratch: string;
-  /** By default 1536, or more if the content needs it. */
-  sizeMib?: number | undefined;
 }
 
-/** What a container image says about itself. */
-export interface ImageSettings {
-  source?: string;
-  env?: string[];
-  workdir?: string;
-  user?: string;
-}
-
-const MOUNT_POINTS = { dev: 0o755, proc: 0o555, run: 0o755, sys: 0o555, tmp: 0o1777 };
-
-/** Turns a root file system into a sparse ext4 image. One source always gives the same bytes. */
+/**
+ * Makes a sparse ext4 image from a root file system (a directory, tar or ext4 image) or a container image
+ * (in a registry, an OCI layout or a `docker save` tar). The same content always gives the same bytes.
+ *
+ *     const { env, workdir, user } = await buildDisk("python:3.12-slim", { out: "rootfs.ext4", scratch: "/tmp" });
+ */
 export async function buildDisk(source: string, options: DiskOptions): Promise<ImageSettings> {
-  checkSize(options.sizeMib);
-  mkdirSync(options.scratch, { recursive: true });
-  const spool = new Spool(options.scratch);
+  const { out, scratch } = options;
+  const partial = join(dirname(out), `.partial-${randomUUID()}`);
+  let spool: Spool | undefined;
+  let fd: number | undefined;
   try {
-    const tree = new Tree(spool);
-    const stats = statSync(source);
-    const entries = stats.isDirectory()
-      ? walk(source)
-      : readTar(decompress(createReadStream(source, { highWaterMark: 2 ** 20 }), source), {
-          label: source,
-          budget: unpackBudget(stats.size),
-        });
-    await tree.apply(entries, { signal: options.signal });
-    for (const [name, mode] of Object.entries(MOUNT_POINTS)) tree.ensureDirectory(name, mode);
-    const fd = openSync(options.out, "w");
-    try {
-      await writeExt4(tree, fd, options);
-    } finally {
-      closeSync(fd);
-    }
-    return {};
+    checkSize(options.sizeMib);
+    const located = locateSource(source);
+    if ("path" in located) for (const path of [out, scratch]) keepOutside(located.path, path);
+    for (const folder of [scratch, dirname(out)]) mkdirSync(folder, { recursive: true });
+    spool = new Spool(scratch);
+    fd = openSync(partial, "wx");
+    const settings = await writeDisk(located, { spool, fd }, options);
+    renameSync(partial, out);
+    return settings;
+  } catch (error) {
+    if (fd !== undefined) rmSync(partial, { force: true });
+    throw explain(error, out);
   } finally {
-    spool.close();
+    spool?.close();
+    if (fd !== undefined) closeSync(fd);
   }
+}
+
+function keepOutside(source: string, written: string): void {
+  if (!join(realPath(resolve(written)), "/").startsWith(join(realPath(resolve(source)), "/"))) return;
+  throw new ForkdError(
+    "FORKD_BAD_INPUT",
+    `The disk would be built in ${written}, inside its own source ${source}`,
+    {
+      hint: "Keep the source apart from FORKD_HOME and the temporary folder, or give it as a tar.",
+    },
+  );
+}
+
+/** Of a path whose end may not exist yet. */
+function realPath(path: string): string {
+  return existsSync(path) ? realpathSync(path) : join(realPath(dirname(path)), basename(path));
+}
+
+function explain(cause: unknown, out: string): unknown {
+  if (cause instanceof ForkdError || !(cause instanceof Error && "syscall" in cause)) return cause;
+  if (hasErrno(cause, "ENOSPC", "EDQUOT")) {
+    return new ForkdError("FORKD_NO_SPACE", `There is no space left to build ${out}`, {
+      hint: "Building needs twice the image's unpacked size. Free some space, for example with `forkd prune`.",
+      cause,
+    });
+  }
+  return new ForkdError("FORKD_IO", `The disk could not be built: ${cause.message}`, {
+    hint: "Check the path and its permissions. A tree with files that only root can read can be given as a tar.",
+    cause,
+  });
 }

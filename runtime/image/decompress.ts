@@ -11,7 +11,18 @@ const CHUNK = 2 ** 20;
 type Chunks = AsyncIterable<Buffer>;
 
 /** Undoes gzip, zstd or xz, told by content, in bounded memory. Anything else passes through. */
-export async function* decompress(input: Chunks, label: string): AsyncGenerator<Buffer> {
+export async function* decompress(
+  input: Chunks,
+  label: string,
+  signal: AbortSignal | undefined,
+): AsyncGenerator<Buffer> {
+  for await (const chunk of unpack(input, label)) {
+    signal?.throwIfAborted();
+    yield chunk;
+  }
+}
+
+async function* unpack(input: Chunks, label: string): AsyncGenerator<Buffer> {
   const reader = new ByteReader(input);
   try {
     const magic = (await reader.peek(6)).toString("hex");

@@ -16,6 +16,7 @@ export const LIMITS = {
   lookups: 50_000_000,
   tarHeaderBytes: MIB,
   jsonBytes: 4 * MIB,
+  jsonValues: 50_000,
   layers: 256,
 };
 
@@ -36,16 +37,28 @@ export class Budget {
   }
 
   spend(amount: number): void {
-    this.#left -= amount;
+    this.#left = Math.min(this.#left - amount, LIMITS.diskBytes);
     if (this.#left < 0) throw overLimit(this.#complaint);
   }
 }
 
-/** The bytes that archives of `storedBytes` in all may unpack to. */
-export function unpackBudget(storedBytes: number): Budget {
-  const { archiveAllowance, archiveRatio, diskBytes } = LIMITS;
-  return new Budget(
-    Math.min(diskBytes, archiveAllowance + archiveRatio * storedBytes),
-    `The image claims to unpack to more than 1 GiB plus ${archiveRatio} times its size, or to over 1 TiB`,
-  );
+/** The bytes that an image may unpack to, which grow with the bytes that it really takes. */
+export class UnpackBudget extends Budget {
+  readonly #isFixed: boolean;
+  readonly #layers = new Set<string>();
+
+  /** `archiveBytes` is the size of the one file that holds everything, if there is one. */
+  constructor(archiveBytes?: number) {
+    super(
+      Math.min(LIMITS.diskBytes, LIMITS.archiveAllowance + LIMITS.archiveRatio * (archiveBytes ?? 0)),
+      `The image unpacks to more than 1 GiB plus ${LIMITS.archiveRatio} times its own size, or to over 1 TiB`,
+    );
+    this.#isFixed = archiveBytes !== undefined;
+  }
+
+  /** Makes room for a layer that has arrived. One listed twice, or inside an archive, earns nothing more. */
+  allowFor(layerBytes: number, id: string): void {
+    if (!this.#isFixed && !this.#layers.has(id)) this.spend(-LIMITS.archiveRatio * layerBytes);
+    this.#layers.add(id);
+  }
 }

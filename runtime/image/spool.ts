@@ -35,10 +35,11 @@ export class Spool {
   }
 
   /** The result depends on the bytes alone, not on how they were cut up or which zeros were holes. */
-  async add(content: AsyncIterable<Piece>): Promise<Spooled> {
+  async add(content: AsyncIterable<Piece>, signal: AbortSignal | undefined): Promise<Spooled> {
     const file: Spooled = { start: this.#blocks, blocks: 0, runs: [] };
     let partial: { index: number; bytes: Buffer } | undefined;
     for await (const { offset, data } of content) {
+      signal?.throwIfAborted();
       for (let at = 0; at < data.length; ) {
         const index = Math.floor((offset + at) / BLOCK);
         const within = (offset + at) % BLOCK;

@@ -29,23 +29,25 @@ function newDirectory(mode = 0o755): Directory {
 export class Tree {
   readonly root = newDirectory();
   readonly spool: Spool;
+  readonly #signal: AbortSignal | undefined;
   #layer = 0;
   readonly #entries = new Budget(LIMITS.entries, "The image has more than a million entries");
   readonly #metadata = new Budget(LIMITS.metadataBytes, "The image has over 128 MiB of names and attributes");
   readonly #lookups = new Budget(LIMITS.lookups, "The image's paths and links take too long to follow");
 
-  constructor(spool: Spool) {
+  constructor(spool: Spool, signal: AbortSignal | undefined) {
     this.spool = spool;
+    this.#signal = signal;
   }
 
   /** Lays `entries` over what is there. With `whiteouts`, the OCI layer format's marks delete from it. */
   async apply(
     entries: AsyncIterable<Entry> | Iterable<Entry>,
-    options: { whiteouts?: boolean; signal?: AbortSignal | undefined } = {},
+    options: { whiteouts?: boolean } = {},
   ): Promise<void> {
     this.#layer++;
     for await (const entry of entries) {
-      options.signal?.throwIfAborted();
+      this.#signal?.throwIfAborted();
       this.#entries.spend(1);
       const parts = components(entry.path);
       const name = parts.pop();
@@ -80,7 +82,7 @@ export class Tree {
         return { ...attributes, type: "directory", children: new Map() };
       case "file": {
         if (entry.size > LIMITS.diskBytes) throw overLimit(`${quote(path)} claims to be larger than 1 TiB`);
-        const data = await this.spool.add(entry.content);
+        const data = await this.spool.add(entry.content, this.#signal);
         this.#metadata.spend(32 * data.runs.length);
         return { ...attributes, type: "file", size: entry.size, data };
       }

@@ -1,0 +1,124 @@
+import { statfs } from "node:fs/promises";
+import { join } from "node:path";
+import { type Digest, digestHex } from "../../../schemas/digest.js";
+import { ForkdError } from "../../../schemas/errors.js";
+import { formatBytes } from "../../../schemas/format-bytes.js";
+import type { WorkOptions } from "../../../schemas/progress.js";
+import type { Registry } from "../../../store/registry/registry.js";
+import { withRegistry } from "../../../store/registry/with-registry.js";
+import { badImage } from "../entry.js";
+import { cachedBlob, defaultLayerCache, sweepCache } from "./blob-cache.js";
+import { type Content, fileContent } from "./content.js";
+import { type Descriptor, type Image, manifestSchema, parseDocument } from "./documents.js";
+import { formatImageName, type ImageName } from "./image-name.js";
+import { resolveImage } from "./resolve-image.js";
+
+const PARALLEL_DOWNLOADS = 4;
+
+export interface PullOptions extends WorkOptions {
+  /** Where layers are kept, by default `layers` in `FORKD_CACHE`. */
+  layerCache?: string | undefined;
+  /** Settings and logins are read from here, by default from the process. */
+  env?: NodeJS.ProcessEnv | undefined;
+}
+
+/** Runs `work` on an image while its layers download. `source` is its full name, with its digest. */
+export async function withRegistryImage<T>(
+  name: ImageName,
+  options: PullOptions,
+  work: (image: Image, source: string) => Promise<T>,
+): Promise<T> {
+  const { env = process.env, onProgress } = options;
+  const cache = options.layerCache ?? defaultLayerCache(env);
+  const stop = new AbortController();
+  const signal = AbortSignal.any([stop.signal, ...(options.signal ? [options.signal] : [])]);
+
+  return withRegistry(name.host, { env, onProgress, signal }, async (registry) => {
+    const blob = async (descriptor: Descriptor, onBytes?: (done: number) => void) => {
+      const download = (path: string) =>
+        registry.downloadBlob(name.repository, descriptor, path, { onBytes });
+      const content = await cachedBlob(cache, descriptor.digest, download, signal);
+      if (content.size !== descriptor.size)
+        throw badImage(`The size of the blob ${descriptor.digest} is listed wrongly`);
+      return content;
+    };
+    const manifest = async ({ digest }: Descriptor) => (await getManifest(registry, name, digest)).manifest;
+    const top = await getManifest(registry, name, name.digest ?? (name.tag as string));
+    const { config, blobs } = await resolveImage(top.manifest, { manifest, blob });
+
+    const distinct = [...new Map(blobs.map((layer) => [layer.digest, layer])).values()];
+    await checkSpace(cache, distinct);
+    const downloads = startDownloads(distinct, blob, { onProgress, signal });
+    try {
+      const layers = blobs.map(
+        ({ digest }) =>
+          () =>
+            downloads.get(digest) as Promise<Content>,
+      );
+      return await work({ config, layers }, formatImageName({ ...name, digest: top.digest }));
+    } finally {
+      stop.abort();
+      await Promise.allSettled(downloads.values());
+      await sweepCache(cache);
+    }
+  });
+}
+
+async function getManifest(registry: Registry, name: ImageName, version: string) {
+  try {
+    const { bytes, digest } = await registry.getManifest(name.repository, version);
+    return { digest, manifest: parseDocument(manifestSchema, bytes, "The image's manifest") };
+  } catch (cause) {
+    if (!(cause instanceof ForkdError && cause.code === "FORKD_NO_SUCH_TAG")) throw cause;
+    throw new ForkdError(cause.code, cause.message, {
+      hint: "Check the name and tag. If the image is private, run `forkd login` or `docker login`. Begin a path with ./ or /.",
+      cause,
+    });
+  }
+}
+
+async function checkSpace(cache: string, layers: Descriptor[]): Promise<void> {
+  const missing = layers.filter(({ digest }) => !fileContent(join(cache, digestHex(digest))));
+  const needed = totalSize(missing);
+  const { bavail, bsize } = await statfs(cache);
+  if (needed <= bavail * bsize) return;
+  throw new ForkdError(
+    "FORKD_NO_SPACE",
+    `The image's layers need ${formatBytes(needed)} in ${cache}, where ${formatBytes(bavail * bsize)} is free`,
+    { hint: "Free some space, or set FORKD_CACHE to a folder on another disk." },
+  );
+}
+
+function totalSize(layers: Descriptor[]): number {
+  return layers.reduce((sum, { size }) => sum + size, 0);
+}
+
+/** Fetches a few layers at a time, lowest first, which is the order they are needed in. */
+function startDownloads(
+  layers: Descriptor[],
+  fetch: (layer: Descriptor, onBytes: (done: number) => void) => Promise<Content>,
+  { onProgress, signal }: WorkOptions,
+): Map<Digest, Promise<Content>> {
+  const total = totalSize(layers);
+  let done = 0;
+  const downloads: Promise<Content>[] = [];
+  for (const layer of layers) {
+    let counted = 0;
+    const onBytes = (bytes: number) => {
+      if (bytes === counted) return;
+      done += bytes - counted;
+      counted = bytes;
+      onProgress?.({ kind: "bytes", label: "Fetching layers", done, total });
+    };
+    const download = Promise.resolve(downloads.at(-PARALLEL_DOWNLOADS)).then(async () => {
+      signal?.throwIfAborted();
+      const content = await fetch(layer, onBytes);
+      onBytes(layer.size);
+      return content;
+    });
+    // Its failure is reported when the layer's turn comes.
+    download.catch(() => {});
+    downloads.push(download);
+  }
+  return new Map(layers.map(({ digest }, index) => [digest, downloads[index] as Promise<Content>]));
+}
