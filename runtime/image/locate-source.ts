@@ -1,6 +1,6 @@
 import { statSync } from "node:fs";
 import { ForkdError, hasErrno } from "../../schemas/errors.js";
-import { type ImageName, isHost, parseImageName } from "./container/image-name.js";
+import { type ImageName, parseImageName } from "./container/image-name.js";
 
 /** `select` picks one of several images in a layout or archive. */
 export type Source = { path: string; select?: string } | { name: ImageName };
@@ -16,7 +16,7 @@ export function locateSource(source: string): Source {
 
   const trimmed = source.trim();
   const text = trimmed.replace(LOCAL_PREFIX, "");
-  const isLocal = text !== trimmed;
+  const isLocal = text !== trimmed || text.includes("\\");
   if (exists(text)) return { path: text };
   for (const { index } of text.matchAll(/:/g)) {
     const path = text.slice(0, index);
@@ -37,9 +37,9 @@ export function locateSource(source: string): Source {
 }
 
 function looksLikePath(text: string): boolean {
-  if (/^[./~]|\\|\/$/.test(text) || FILE_ENDING.test(text)) return true;
+  if (/^[./~]|\/$|^([\w-]+\/)*rootfs$/.test(text) || FILE_ENDING.test(text)) return true;
   const [first = "", ...rest] = text.split("/");
-  return rest.length > 0 && !isHost(first) && exists(first);
+  return rest.length > 0 && exists(first);
 }
 
 function exists(path: string): boolean {

@@ -43,7 +43,9 @@ export async function writeDisk(source: Source, files: Files, options: WriteOpti
   }
   const { path, select } = source;
   const stats = statSync(path);
-  if (!stats.isDirectory()) return fromFile(path, select, stats.size, files, options);
+  // A pipe does not tell its size.
+  if (!stats.isDirectory())
+    return fromFile(path, select, stats.isFile() ? stats.size : Infinity, files, options);
 
   const folder: Folder = {
     isRoot: ROOT_FOLDERS.some((name) => existsSync(join(path, name))),

@@ -18,8 +18,8 @@ trap 'exit 1' HUP INT TERM
 if [ -e $policy ] || [ -L $policy ]; then mv $policy $kept; fi
 printf '#!/bin/sh\n%s\nexit 101\n' "$mark" >$policy && chmod 755 $policy || exit
 
-apt() { apt-get -qq -o DPkg::Lock::Timeout=300 "$@"; }
-install() { apt install --no-install-recommends --no-remove "$@"; }
+apt() { apt-get -qq -o DPkg::Lock::Timeout=300 -o Dpkg::Use-Pty=0 "$@"; }
+install() { apt install --no-install-recommends --no-remove "$@" >/dev/null; }
 
 # One broken source fails the update, though the others may serve.
 apt update

@@ -15,7 +15,7 @@ const COMPONENT = /^[a-z0-9]+((\.|__?|-+)[a-z0-9]+)*$/;
 const TAG = /^\w[\w.-]{0,127}$/;
 
 /** Whether the first part of a name is a registry, and not an account on Docker Hub. */
-export function isHost(part: string): boolean {
+function isHost(part: string): boolean {
   return /[.:]/.test(part) || part.toLowerCase() === "localhost";
 }
 
