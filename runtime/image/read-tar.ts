@@ -120,27 +120,27 @@ class TarReader {
       case "7":
       case "S": {
         // Before ustar, only a slash marked a directory.
-        if (path.at(-1) === 0x2f && this.#unread === 0) return { ...common, type: "directory" };
+        if (path.at(-1) === 0x2f && this.#unread === 0) return { type: "directory", ...common };
         const { size, map } = flag === "S" ? await this.#gnuMap(header) : await this.#paxMap(pax, records);
         this.#checkMap(map, size, path);
-        return { ...common, type: "file", size, content: this.#content(map) };
+        return { type: "file", size, content: this.#content(map), ...common };
       }
       case "1":
       case "2": {
         const target = Buffer.from(pax.get("linkpath") || textField(header, 157, 100), "latin1");
-        return { ...common, type: flag === "1" ? "hardlink" : "symlink", target };
+        return { type: flag === "1" ? "hardlink" : "symlink", target, ...common };
       }
       case "3":
       case "4": {
         const major = this.#count(numberField(header, 329, 8));
         const minor = this.#count(numberField(header, 337, 8));
-        return { ...common, type: flag === "3" ? "character" : "block", major, minor };
+        return { type: flag === "3" ? "character" : "block", major, minor, ...common };
       }
       case "5":
       case "D":
-        return { ...common, type: "directory" };
+        return { type: "directory", ...common };
       case "6":
-        return { ...common, type: "fifo" };
+        return { type: "fifo", ...common };
       default:
         throw this.#damaged(`${quote(path)} has the unknown type ${quote(flag)}`);
     }

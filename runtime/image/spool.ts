@@ -5,6 +5,8 @@ import { ForkdError } from "../../schemas/errors.js";
 import { BLOCK, BlockWriter, isZero } from "./block-writer.js";
 import type { Piece } from "./entry.js";
 
+const PIECE_BLOCKS = 256;
+
 /** `count` blocks of a file, from its block `first` on. */
 export interface Run {
   first: number;
@@ -25,6 +27,8 @@ export interface Spooled {
 export class Spool {
   readonly #fd: number;
   readonly #writer: BlockWriter;
+  readonly #partialBlock = Buffer.alloc(BLOCK);
+  readonly #piece = Buffer.alloc(PIECE_BLOCKS * BLOCK);
   #blocks = 0;
 
   constructor(folder: string) {
@@ -51,12 +55,14 @@ export class Spool {
         }
         if (part.length === BLOCK) this.#append(file, index, part);
         else {
-          partial ??= { index, bytes: Buffer.alloc(BLOCK) };
+          partial ??= { index, bytes: this.#partialBlock.fill(0) };
           part.copy(partial.bytes, within);
         }
       }
     }
     if (partial) this.#append(file, partial.index, partial.bytes);
+    // A copy has no room to grow, which matters with a million files.
+    file.runs = file.runs.slice();
     return file;
   }
 
@@ -69,11 +75,12 @@ export class Spool {
     else file.runs.push({ first: index, count: 1 });
   }
 
-  /** The blocks of `file`, back to back. */
+  /** The blocks of `file`, back to back. Each piece is overwritten by the next read. */
   *blocks(file: Pick<Spooled, "start" | "blocks">): Generator<Buffer> {
     this.#writer.flush();
-    for (let done = 0; done < file.blocks; done += 256) {
-      const bytes = Buffer.allocUnsafe(Math.min(256, file.blocks - done) * BLOCK);
+    for (let done = 0; done < file.blocks; done += PIECE_BLOCKS) {
+      const length = Math.min(PIECE_BLOCKS, file.blocks - done) * BLOCK;
+      const bytes = this.#piece.subarray(0, length);
       if (readSync(this.#fd, bytes, 0, bytes.length, (file.start + done) * BLOCK) < bytes.length) {
         throw new ForkdError("FORKD_IO", "A temporary file was cut short while the disk was being built");
       }
@@ -87,12 +94,12 @@ export class Spool {
     let start = file.start;
     for (const { first, count } of [...file.runs, { first: Math.ceil(size / BLOCK), count: 0 }]) {
       for (const holeEnd = Math.min(size, first * BLOCK); offset < holeEnd; ) {
-        const zeros = Buffer.alloc(Math.min(256 * BLOCK, holeEnd - offset));
+        const zeros = Buffer.alloc(Math.min(PIECE_BLOCKS * BLOCK, holeEnd - offset));
         offset += zeros.length;
         yield zeros;
       }
       for (const bytes of this.blocks({ start, blocks: count })) {
-        yield bytes.subarray(0, size - offset);
+        yield Buffer.from(bytes.subarray(0, size - offset));
         offset += bytes.length;
       }
       start += count;

@@ -76,22 +76,23 @@ export class Tree {
     const { path, mode, uid, gid, mtime, xattrs } = entry;
     if (Math.max(uid, gid) >= 2 ** 32) throw badImage(`The owner of ${quote(path)} does not fit in 32 bits`);
     for (const [name, value] of xattrs ?? []) this.#metadata.spend(128 + name.length + value.length);
+    // Spread last: V8 gives each object that begins with a spread and then grows a shape of its own.
     const attributes = { mode, uid, gid, mtime, xattrs };
     switch (entry.type) {
       case "directory":
-        return { ...attributes, type: "directory", children: new Map() };
+        return { type: "directory", children: new Map(), ...attributes };
       case "file": {
         if (entry.size > LIMITS.diskBytes) throw overLimit(`${quote(path)} claims to be larger than 1 TiB`);
         const data = await this.spool.add(entry.content, this.#signal);
         this.#metadata.spend(32 * data.runs.length);
-        return { ...attributes, type: "file", size: entry.size, data };
+        return { type: "file", size: entry.size, data, ...attributes };
       }
       case "symlink":
         if (entry.target.length === 0 || entry.target.length > 4095 || entry.target.includes(0)) {
           throw badImage(`The symbolic link ${quote(path)} has a target that Linux does not allow`);
         }
         this.#metadata.spend(entry.target.length);
-        return { ...attributes, mode: 0o777, type: "symlink", target: entry.target.toString("latin1") };
+        return { type: "symlink", target: entry.target.toString("latin1"), ...attributes, mode: 0o777 };
       case "hardlink": {
         const parts = components(entry.target);
         const name = parts.pop() ?? "";
@@ -103,12 +104,12 @@ export class Tree {
         );
       }
       case "fifo":
-        return { ...attributes, type: "fifo" };
+        return { type: "fifo", ...attributes };
       default:
         if (entry.major >= 2 ** 12 || entry.minor >= 2 ** 20) {
           throw badImage(`The device ${quote(path)} has numbers that Linux does not allow`);
         }
-        return { ...attributes, type: entry.type, major: entry.major, minor: entry.minor };
+        return { type: entry.type, major: entry.major, minor: entry.minor, ...attributes };
     }
   }
 
