@@ -81,8 +81,8 @@ export function parseDocument<T>(schema: z.ZodType<T>, bytes: Uint8Array, label:
   let json: unknown;
   try {
     json = JSON.parse(text);
-  } catch {
-    throw badImage(`${label} is not valid JSON`);
+  } catch (error) {
+    throw badImage(`${label} is not valid JSON: ${(error as Error).message}`);
   }
   const { data, error } = schema.safeParse(json);
   if (!error) return data;

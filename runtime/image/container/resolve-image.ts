@@ -54,8 +54,9 @@ export async function readConfig(content: Content, layers: number): Promise<Conf
 
 type Platform = NonNullable<Descriptor["platform"]>;
 
+/** An image that crane built on an empty base names no platform. */
 function runsHere({ os, architecture }: Platform): boolean {
-  return os === "linux" && (architecture === "amd64" || architecture === "x86_64");
+  return (os || "linux") === "linux" && ["amd64", "x86_64"].includes(architecture || "amd64");
 }
 
 /** Of several variants the lowest wins, since guests see a portable CPU. */

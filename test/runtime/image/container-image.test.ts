@@ -14,6 +14,7 @@ import {
   layoutOf,
   OCI,
   refusal,
+  saved,
   sha256,
   symlink,
   tar,
@@ -24,7 +25,7 @@ const LAYERS = [
   [file("etc/.wh.a", ""), file("etc/c")],
 ];
 
-describeWithPeers(["e2fsck", "debugfs", "skopeo"], "a container image in files", () => {
+describeWithPeers(["e2fsck", "debugfs", "skopeo", "crane"], "a container image in files", () => {
   const skopeo = (...args) => execFileSync(findPeer("skopeo"), ["--insecure-policy", "copy", "-q", ...args]);
 
   it("applies whiteouts to lower layers only, in whatever order they stand", async () => {
@@ -94,6 +95,14 @@ describeWithPeers(["e2fsck", "debugfs", "skopeo"], "a container image in files",
     for (const name of ["saved", "saved.gz", "saved:app:1", "unpacked", "archive", "zstd"]) {
       expect(await build(join(out, name)), name).toMatchObject({ digest, settings: { user: "1" } });
     }
+  });
+
+  it("reads what crane builds on an empty base", async () => {
+    const out = join(tempDir(), "image");
+    const layer = saved(tar([file("a")]));
+    const args = ["append", "--oci-empty-base", "-f", layer, "-t", "localhost/a", "-o", out];
+    execFileSync(findPeer("crane"), args, { stdio: "pipe" });
+    expect((await build(out)).text("a")).toBe("a");
   });
 
   it("reads an index that an editor has saved", async () => {
