@@ -1,5 +1,4 @@
 import type { Command } from "commander";
-import { defaultHome } from "../../store/layout.js";
 import { jsonOption } from "../options.js";
 import { addExamples, printJson, printLine } from "../output.js";
 
@@ -7,8 +6,10 @@ export function define(command: Command): void {
   command
     .description("print the local store's folder, which FORKD_HOME sets")
     .addOption(jsonOption())
-    .action(({ json }: { json?: boolean }) =>
-      json ? printJson({ dir: defaultHome() }) : printLine(defaultHome()),
-    );
+    .action(async ({ json }: { json?: boolean }) => {
+      const dir = (await import("../../store/layout.js")).defaultHome();
+      if (json) printJson({ dir });
+      else printLine(dir);
+    });
   addExamples(command, 'du -sh "$(forkd where)"');
 }
