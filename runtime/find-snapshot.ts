@@ -1,4 +1,3 @@
-import { createHash } from "node:crypto";
 import { isDigest } from "../schemas/digest.js";
 import { ForkdError } from "../schemas/errors.js";
 import { parseHubUrl, qualify } from "../schemas/hub-url.js";
@@ -107,8 +106,7 @@ async function fetchOnce(
     const { pull } = await import("../store/transfer/pull.js");
     return (await pull(store, lease, reference, { ...options, accept, restore: true })).snapshot;
   };
-  const lock = `fetch-${createHash("sha256").update(name).digest("hex")}`;
-  const fetching = store.withLock(lock, fetch, signal).finally(() => fetches.delete(key));
+  const fetching = store.withLock(`fetch ${name}`, fetch, signal).finally(() => fetches.delete(key));
   // One caller's abort or refusal says nothing about what the next one wants.
   const shared = (error: unknown): unknown => (signal?.aborted || isRefused ? undefined : error);
   fetches.set(

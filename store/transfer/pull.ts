@@ -7,8 +7,8 @@ import { withRegistry } from "../registry/with-registry.js";
 import { parseSnapshot } from "../snapshot.js";
 import type { Lease, ReadOptions, Snapshot, Store } from "../types.js";
 import { fetchSnapshot } from "./fetch-snapshot.js";
-import { totalSize } from "./meter.js";
 import { Origins } from "./origins.js";
+import { totalSize } from "./tally.js";
 
 export interface PullOptions extends RegistryOptions {
   /** A local tag to give it. Otherwise it is kept under its reference, with its host. */
@@ -68,7 +68,7 @@ export function pull(
       if (restore) await lease.restore(snapshot, arriving);
       await store.setTag(name, snapshot, { ...arriving, replace });
     };
-    const job = { store, lease, snapshot, registry, repository, label: `Pulling ${remote}`, read };
+    const job = { store, snapshot, registry, repository, label: `Pulling ${remote}`, read };
     const downloadedBytes = await fetchSnapshot({ ...job, signal, onProgress });
     if (!registry.transport.isHub)
       await (await Origins.read(store.home, registry.host)).add(repository, snapshot);

@@ -6,9 +6,9 @@ import { formatReference, type Reference } from "../../schemas/reference.js";
 import type { RegistryOptions } from "../registry/settings.js";
 import { withRegistry } from "../registry/with-registry.js";
 import type { Snapshot, Store } from "../types.js";
-import { totalSize } from "./meter.js";
 import { type Publication, prepareRepository } from "./prepare-repository.js";
 import { sendSnapshot } from "./send-snapshot.js";
+import { totalSize } from "./tally.js";
 
 export type PushOptions = RegistryOptions & Publication;
 

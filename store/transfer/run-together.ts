@@ -1,22 +1,21 @@
-/**
- * Runs `work` on each item in order, `width` at a time. The first failure aborts the others, and is
- * thrown once they have stopped, so that nothing is still writing when the caller cleans up.
- */
+import { setMaxListeners } from "node:events";
+import { inParallel } from "../in-parallel.js";
+
+/** Like `inParallel`, but the first failure also aborts the work that is under way, which could take hours. */
 export async function runTogether<T>(
   items: T[],
-  width: number,
+  lanes: number,
   outer: AbortSignal | undefined,
-  work: (item: T, signal: AbortSignal) => Promise<void>,
+  work: (item: T, signal: AbortSignal) => Promise<unknown>,
 ): Promise<void> {
-  const failure = new AbortController();
-  const signal = outer ? AbortSignal.any([outer, failure.signal]) : failure.signal;
-  const queue = items.values();
-  const lane = async (): Promise<void> => {
-    for (const item of queue) {
-      signal.throwIfAborted();
-      await work(item, signal);
-    }
-  };
-  await Promise.all(Array.from({ length: width }, () => lane().catch((error) => failure.abort(error))));
-  signal.throwIfAborted();
+  outer?.throwIfAborted();
+  const stop = new AbortController();
+  setMaxListeners(0, stop.signal);
+  const passOn = (): void => stop.abort(outer?.reason);
+  outer?.addEventListener("abort", passOn);
+  await inParallel(items, lanes, async (item) => {
+    if (!stop.signal.aborted) await work(item, stop.signal).catch((error) => stop.abort(error));
+  });
+  outer?.removeEventListener("abort", passOn);
+  stop.signal.throwIfAborted();
 }

@@ -5,9 +5,9 @@ import { formatReference, type Reference } from "../../schemas/reference.js";
 import type { Registry } from "../registry/registry.js";
 import { RegistryError } from "../registry/registry-error.js";
 import type { Snapshot, Store } from "../types.js";
-import { Meter, totalSize } from "./meter.js";
 import { Origins } from "./origins.js";
 import { runTogether } from "./run-together.js";
+import { Tally, totalSize } from "./tally.js";
 
 const PARALLEL_UPLOADS = 6;
 const COMMIT_ATTEMPTS = 5;
@@ -27,12 +27,12 @@ export async function sendSnapshot(
   const linkOf = new Map(
     snapshot.links.flatMap((link) => blobsOf({ links: [link] }).map((blob) => [blob.digest, link.id])),
   );
-  const meter = new Meter(`Pushing ${formatReference(reference)}`, blobs, options.onProgress);
+  const tally = new Tally(`Pushing ${formatReference(reference)}`, blobs, options.onProgress);
   const uploaded = new Set<Digest>();
 
   const upload = async (blob: BlobRef, signal: AbortSignal, mountFrom?: string[]): Promise<void> => {
     const source = blob === EMPTY_CONFIG ? Buffer.from(EMPTY_CONFIG.text) : store.blobs.path(blob.digest);
-    const onBytes = (done: number): void => meter.advance(blob, done);
+    const onBytes = (done: number): void => tally.advance(blob, done);
     const how = await registry.uploadBlob(repository, blob, source, { signal, mountFrom, onBytes });
     if (how === "uploaded") uploaded.add(blob.digest);
   };
@@ -47,7 +47,7 @@ export async function sendSnapshot(
   const all = [...blobs, EMPTY_CONFIG];
   await runTogether(all, PARALLEL_UPLOADS, options.signal, async (blob, signal) => {
     await ensure(blob, signal);
-    if (blob !== EMPTY_CONFIG && !uploaded.has(blob.digest)) meter.skip(blob);
+    if (blob !== EMPTY_CONFIG && !uploaded.has(blob.digest)) tally.skip(blob);
   });
   await commit(registry, reference, snapshot, (named) => {
     const missing = all.filter((blob) => named.includes(blob.digest));
@@ -56,7 +56,7 @@ export async function sendSnapshot(
       ? runTogether(missing, PARALLEL_UPLOADS, options.signal, upload)
       : runTogether(all, PARALLEL_UPLOADS, options.signal, ensure);
   });
-  meter.finish();
+  tally.finish();
   if (!isHub) await origins.add(repository, snapshot);
   return totalSize(blobs.filter((blob) => uploaded.has(blob.digest)));
 }

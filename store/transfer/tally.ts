@@ -3,7 +3,7 @@ import type { BlobRef } from "../../schemas/manifest.js";
 import type { WorkOptions } from "../../schemas/progress.js";
 
 /** Sums many blobs into one progress bar, which never goes backwards and ends only at `finish`. */
-export class Meter {
+export class Tally {
   readonly #label: string;
   readonly #onProgress: WorkOptions["onProgress"];
   readonly #furthest = new Map<Digest, number>();
