@@ -5,7 +5,7 @@ import type { Platform } from "../schemas/platform.js";
 import type { Recipe } from "../schemas/recipe.js";
 import { countPages, depthOf, type PageKind } from "./format/link-index.js";
 import type { Layout } from "./layout.js";
-import { type Chain, loadChain } from "./read/chain.js";
+import { type ChainLink, loadChain } from "./read/chain.js";
 import { listTags } from "./tag-files.js";
 import { getTag } from "./tags.js";
 import type { TagSummary } from "./types.js";
@@ -83,14 +83,17 @@ export async function describe(layout: Layout, name: string): Promise<SnapshotDe
     links: [],
   };
   try {
-    return { ...detail, links: describeLinks(await loadChain(layout, snapshot), namesByHead) };
+    return { ...detail, links: describeLinks((await loadChain(layout, snapshot)).links, namesByHead) };
   } catch (error) {
     if (!(error instanceof ForkdError)) throw error;
     return { ...detail, status: "failed", bootable: false, warning: error.message };
   }
 }
 
-function describeLinks({ links }: Chain, namesByHead: Map<Digest | undefined, string[]>): LinkDetail[] {
+export function describeLinks(
+  links: Pick<ChainLink, "ref" | "index">[],
+  namesByHead: Map<Digest | undefined, string[]>,
+): LinkDetail[] {
   return links.map(({ ref, index }, position) => ({
     id: ref.id,
     depth: depthOf(position, links[0]?.index.recipe ?? []),

@@ -7,4 +7,12 @@ export type { Recipe, Step } from "../schemas/recipe.js";
 export type { LinkDetail, SnapshotDetail } from "./describe.js";
 export { openStore } from "./open-store.js";
 export { parseSnapshot } from "./snapshot.js";
+export {
+  type PullOptions,
+  type PullResult,
+  type PushOptions,
+  type PushResult,
+  pull,
+  push,
+} from "./transfer/index.js";
 export type * from "./types.js";

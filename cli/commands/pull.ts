@@ -1,6 +1,5 @@
 import type { Command } from "commander";
 import { formatBytes } from "../../schemas/format-bytes.js";
-import { parseLocalTag, parseReference } from "../../schemas/reference.js";
 import { hubOption, jsonOption } from "../options.js";
 import { addExamples, printJson, printLine } from "../output.js";
 import { showProgress } from "../progress.js";
@@ -31,21 +30,15 @@ export function define(command: Command): void {
 }
 
 async function run(typed: string, { json, ...options }: Options): Promise<void> {
-  const reference = parseReference(typed);
-  const tag = options.tag === undefined ? undefined : parseLocalTag(options.tag);
-  const [{ openStore }, { pull }] = await Promise.all([
-    import("../../store/open-store.js"),
-    import("../../store/transfer/pull.js"),
-  ]);
-  const store = await openStore();
-  const lease = await store.lease();
-  const pulling = pull(store, lease, reference, { ...options, tag, onProgress: showProgress() });
-  const { name, snapshot, downloadedBytes, reusedBytes, ...result } = await pulling.finally(() =>
-    lease.close(),
-  );
+  const store = await (await import("../../store/open-store.js")).openStore();
+  const { pull } = await import("../../store/transfer/index.js");
+  const { reference, name, snapshot, downloadedBytes, reusedBytes } = await pull(store, typed, {
+    ...options,
+    onProgress: showProgress(),
+  });
   if (json) {
     return printJson({
-      reference: result.reference,
+      reference,
       tag: name,
       digest: snapshot.digest,
       downloaded_bytes: downloadedBytes,
@@ -54,7 +47,7 @@ async function run(typed: string, { json, ...options }: Options): Promise<void> 
     });
   }
   printLine(
-    `Pulled ${result.reference}${tag ? ` as ${tag}` : ""}: ${formatBytes(downloadedBytes)} downloaded, ${formatBytes(reusedBytes)} here already`,
+    `Pulled ${reference}${name === reference ? "" : ` as ${name}`}: ${formatBytes(downloadedBytes)} downloaded, ${formatBytes(reusedBytes)} here already`,
   );
   printLine(`Digest: ${snapshot.digest}`);
 }

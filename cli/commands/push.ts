@@ -42,11 +42,8 @@ export function define(command: Command): void {
 
 async function run(typed: string, { tag, hub, description, ...options }: Options): Promise<void> {
   const target = qualify(parseReference(typed), parseHubUrl(hub));
-  const [{ openStore }, { push }] = await Promise.all([
-    import("../../store/open-store.js"),
-    import("../../store/transfer/push.js"),
-  ]);
-  const store = await openStore();
+  const store = await (await import("../../store/open-store.js")).openStore();
+  const { push } = await import("../../store/transfer/index.js");
   const snapshot =
     tag === undefined ? await guessSource(store, target) : (await findTag(store, tag, hub)).snapshot;
   const onProgress = showProgress();
@@ -56,7 +53,7 @@ async function run(typed: string, { tag, hub, description, ...options }: Options
     return options.yes ?? confirm("Push anyway?");
   };
 
-  const { reference, visibility, uploadedBytes, reusedBytes } = await push(store, snapshot, target, {
+  const { reference, visibility, uploadedBytes, reusedBytes } = await push(store, snapshot, typed, {
     hub,
     description,
     isPublic: options.public,

@@ -1,37 +1,55 @@
 import type { Command } from "commander";
 import { shortDigest } from "../../schemas/digest.js";
 import { formatBytes } from "../../schemas/format-bytes.js";
+import { parseHubUrl, storeName } from "../../schemas/hub-url.js";
 import type { Step } from "../../schemas/recipe.js";
+import { isLocalTag, parseReference } from "../../schemas/reference.js";
 import type { SnapshotDetail } from "../../store/describe.js";
+import type { RemoteDetail } from "../../store/transfer/describe-remote.js";
 import { acceptDaemonFlags } from "../daemon-flags.js";
 import { findTag } from "../find-tag.js";
 import { hubOption, jsonOption } from "../options.js";
 import { addExamples, printJson, printLine, printTable } from "../output.js";
+import { showProgress } from "../progress.js";
 import { formatTime, statusOf } from "../tag-facts.js";
 
 const MAX_RECIPE_COLUMNS = 72;
 
+interface Options {
+  remote?: boolean;
+  hub?: string;
+  json?: boolean;
+}
+
 export function define(command: Command): void {
   acceptDaemonFlags(command)
     .description("show a snapshot's chain, sizes, recipe and platform")
-    .argument("<tag>", "a tag, or a reference that was fetched")
+    .argument("<tag>", "a tag, or a reference; the hub is asked about one that was not fetched")
+    .option("--remote", "ask the hub, even about a reference that was fetched")
     .addOption(hubOption())
     .addOption(jsonOption())
-    .action(async (typed: string, options: { hub?: string; json?: boolean }) => {
-      const store = await (await import("../../store/open-store.js")).openStore();
-      const detail = await store.describe((await findTag(store, typed, options.hub)).name);
+    .action(async (typed: string, options: Options) => {
+      const detail = await describe(typed, options);
       if (options.json) printJson(detail);
       else printDetail(detail);
     });
   addExamples(command, "forkd snapshot-info py-pandas", "forkd snapshot-info demo/py-pandas --json");
 }
 
-function printDetail(detail: SnapshotDetail): void {
+async function describe(typed: string, { hub, remote }: Options): Promise<SnapshotDetail | RemoteDetail> {
+  const store = await (await import("../../store/open-store.js")).openStore();
+  const isLocal = isLocalTag(typed.trim()) || (await store.getTag(storeName(typed, parseHubUrl(hub))));
+  if (isLocal && !remote) return store.describe((await findTag(store, typed, hub)).name);
+  const { describeRemote } = await import("../../store/transfer/describe-remote.js");
+  return describeRemote(store, parseReference(typed), { hub, onProgress: showProgress() });
+}
+
+function printDetail(detail: SnapshotDetail | RemoteDetail): void {
   const { platform } = detail;
   const facts = {
     tag: detail.tag,
     digest: detail.digest,
-    created: formatTime(detail.created_at_unix),
+    created: detail.created_at_unix && formatTime(detail.created_at_unix),
     status: statusOf(detail),
     warning: detail.warning,
     platform: platform
@@ -40,9 +58,13 @@ function printDetail(detail: SnapshotDetail): void {
     files: detail.files.map(({ name, size }) => `${name} (${formatBytes(size)})`).join(", "),
     stored: `${formatBytes(detail.stored_bytes)}, of which ${formatBytes(detail.own_bytes)} in its own link`,
     chain_depth: String(detail.chain_depth),
-    parent_tag: detail.parent_tag,
-    ancestors: detail.ancestors.join(", "),
-    dependents: detail.dependents.join(", "),
+    ...("remote" in detail
+      ? { to_download: formatBytes(detail.download_bytes) }
+      : {
+          parent_tag: detail.parent_tag,
+          ancestors: detail.ancestors.join(", "),
+          dependents: detail.dependents.join(", "),
+        }),
   };
   for (const [name, value] of Object.entries(facts)) if (value) printLine(`${`${name}:`.padEnd(13)}${value}`);
   if (detail.links.length === 0) return;

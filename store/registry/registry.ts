@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { type Digest, isDigest } from "../../schemas/digest.js";
 import { ForkdError } from "../../schemas/errors.js";
 import { type BlobRef, MAX_MANIFEST_BYTES, MEDIA_TYPES } from "../../schemas/manifest.js";
-import { formatReference } from "../../schemas/reference.js";
+import { formatReference, type Reference } from "../../schemas/reference.js";
 import { type BlobOptions, downloadBlob } from "./download-blob.js";
 import { hasStatus, RegistryError } from "./registry-error.js";
 import { pullScope, pushScope, type Transport } from "./transport.js";
@@ -37,7 +37,8 @@ export class Registry {
   /** `version` is a tag or a digest. Throws `FORKD_NO_SUCH_TAG` if there is no such manifest. */
   async getManifest(repository: string, version: string): Promise<RawManifest> {
     const { transport } = this;
-    const name = formatReference({ host: this.host, repository, version });
+    const reference = { host: this.host, repository, version };
+    const name = formatReference(reference);
     const attempt = async (): Promise<RawManifest> => {
       const reply = await transport.send({
         method: "GET",
@@ -62,12 +63,7 @@ export class Registry {
       return { bytes, digest, mediaType };
     };
     return transport.retry(attempt).catch((cause) => {
-      if (!hasStatus(cause, 404)) throw cause;
-      throw new RegistryError("FORKD_NO_SUCH_TAG", `${name} does not exist, or you may not read it`, {
-        hint: "Check the name and version; `forkd search` lists a hub's snapshots. If it is private, run `forkd login`.",
-        status: 404,
-        cause,
-      });
+      throw hasStatus(cause, 404) ? noSuchManifest(reference, cause) : cause;
     });
   }
 
@@ -133,4 +129,16 @@ export class Registry {
   close(): Promise<void> {
     return this.transport.close();
   }
+}
+
+export function noSuchManifest(reference: Reference, cause: unknown): RegistryError {
+  return new RegistryError(
+    "FORKD_NO_SUCH_TAG",
+    `${formatReference(reference)} does not exist, or you may not read it`,
+    {
+      hint: "Check the name and version; `forkd search` lists a hub's snapshots. If it is private, run `forkd login`.",
+      status: 404,
+      cause,
+    },
+  );
 }

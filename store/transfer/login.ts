@@ -41,12 +41,14 @@ export async function login(
     const user = isHub
       ? (await callHub(registry, { method: "GET", path: "whoami", answer: whoamiSchema })).user
       : username;
-    // A hub that took as Basic what it refused as a password was given a token.
-    const kept = isHub ? tokenCredential(credential.secret, SOURCE) : credential;
     const earlier = await savedLogin(base, env).catch(() => undefined);
-    const isOwn = issued !== undefined || (earlier?.secret === kept.secret && earlier.isOwn);
-    const path = await saveLogin(base, { ...kept, isOwn }, env);
-    if (earlier?.secret !== kept.secret) await revoke(earlier, options);
+    const isSame = earlier?.secret === credential.secret;
+    const path = await saveLogin(
+      base,
+      { ...credential, isOwn: isSame ? earlier.isOwn : issued !== undefined },
+      env,
+    );
+    if (!isSame) await revoke(earlier, options);
     return { url: redact(base), user, path };
   });
 }
@@ -62,7 +64,7 @@ export async function logout(
   return { url: redact(url), removed: await removeLogin(url, env), revoked };
 }
 
-/** Returns undefined where the password has to serve as it is. */
+/** Returns undefined for a registry that is no hub, where the password has to serve as it is. */
 function exchangePassword(
   username: string,
   password: string,
@@ -76,6 +78,14 @@ function exchangePassword(
         .secret;
     } catch (error) {
       if (!hasStatus(error, 401)) throw error;
+      throw new ForkdError(
+        "FORKD_UNAUTHORIZED",
+        `${registry.host} did not accept the password of ${username}`,
+        {
+          hint: "Check the name and the password. To log in with a token, leave out --username.",
+          cause: error,
+        },
+      );
     }
   });
 }

@@ -26,15 +26,14 @@ export interface PullResult {
   reference: string;
   /** Its name in the store. */
   name: string;
-  /** Held by the lease. */
   snapshot: Snapshot;
   downloadedBytes: number;
   /** What the store had already, whole or from an interrupted pull. */
   reusedBytes: number;
 }
 
-/** Fetches what the store lacks of a snapshot. Its name appears or moves last, and only if all went well. */
-export function pull(
+/** Pulls a snapshot that `lease` then holds. Its name appears or moves last, and only if all went well. */
+export function pullHeld(
   store: Store,
   lease: Lease,
   reference: Reference,

@@ -22,8 +22,8 @@ export interface PushResult {
   reusedBytes: number;
 }
 
-/** Sends what the registry lacks of a snapshot. Its tag there moves last, and only if all went well. */
-export async function push(
+/** Pushes a snapshot that the caller holds. */
+export async function pushHeld(
   store: Store,
   snapshot: Snapshot,
   reference: Reference,
@@ -40,23 +40,17 @@ export async function push(
       },
     );
   }
-  const lease = await store.lease();
-  try {
-    await lease.hold(snapshot);
-    await requireBlobs(store, snapshot);
-    return await withRegistry(reference.host, options, async (registry) => {
-      const remote = { ...reference, host: registry.host };
-      const visibility = await prepareRepository(registry, repository, snapshot, options);
-      const uploadedBytes = await sendSnapshot(store, snapshot, registry, remote, { signal, onProgress });
-      // What was once pulled under this name would now be out of date.
-      const name = formatReference(remote);
-      if (await store.getTag(name)) await store.setTag(name, snapshot, { replace: true });
-      const reusedBytes = totalSize(blobsOf(snapshot)) - uploadedBytes;
-      return { reference: name, visibility, uploadedBytes, reusedBytes };
-    });
-  } finally {
-    await lease.close();
-  }
+  await requireBlobs(store, snapshot);
+  return withRegistry(reference.host, options, async (registry) => {
+    const remote = { ...reference, host: registry.host };
+    const visibility = await prepareRepository(registry, repository, snapshot, options);
+    const uploadedBytes = await sendSnapshot(store, snapshot, registry, remote, { signal, onProgress });
+    // What was once pulled under this name would now be out of date.
+    const name = formatReference(remote);
+    if (await store.getTag(name)) await store.setTag(name, snapshot, { replace: true });
+    const reusedBytes = totalSize(blobsOf(snapshot)) - uploadedBytes;
+    return { reference: name, visibility, uploadedBytes, reusedBytes };
+  });
 }
 
 async function requireBlobs({ blobs }: Store, snapshot: Snapshot): Promise<void> {

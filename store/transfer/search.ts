@@ -39,6 +39,9 @@ export function search(
       repositories.push(...page.repositories);
       cursor = (page.repositories.length > 0 && page.next_cursor) || undefined;
     } while (cursor !== undefined && repositories.length < limit);
-    return { repositories: repositories.slice(0, limit), hasMore: cursor !== undefined };
+    return {
+      repositories: repositories.slice(0, limit),
+      hasMore: cursor !== undefined || repositories.length > limit,
+    };
   });
 }

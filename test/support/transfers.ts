@@ -1,8 +1,6 @@
 import { join } from "node:path";
 import { expect } from "vitest";
-import { parseReference } from "../../schemas/reference.js";
-import { openStore } from "../../store/open-store.js";
-import { push } from "../../store/transfer/push.js";
+import { openStore, pull, push } from "../../store/index.js";
 import { forkd, forkdOk } from "./cli.js";
 import { clientEnv } from "./client-env.js";
 import { fingerprints, readFolder } from "./snapshots.js";
@@ -21,9 +19,9 @@ export async function newUser(url, variables = {}) {
     ok,
     json: async (args, more) => (await ok([...args, "--json"], more)).json,
     tags: async () => (await store.listTags()).map(({ tag }) => tag).sort(),
-    /** Pushes in this process, which is quicker where the push is only set-up. */
-    push: (snapshot, reference, options) =>
-      push(store, snapshot, parseReference(reference), { env, ...options }),
+    // These two run in this process, which is quicker.
+    push: (snapshot, reference, options) => push(store, snapshot, reference, { env, ...options }),
+    pull: (reference, options) => pull(store, reference, { env, ...options }),
     async exported(tag) {
       const folder = join(tempDir(), "out");
       await ok(["export", tag, folder]);

@@ -8,10 +8,8 @@ import { startDockerRegistry } from "../../support/docker-registry.js";
 import { describeWithPeers } from "../../support/peers.js";
 import { faultyFront, makeCertificates, refuse, serve } from "../../support/servers.js";
 import { tempDir } from "../../support/temp.js";
-import { asClient, download, failure, makeBlob, upload } from "./helpers.js";
+import { asClient, basicAuth, download, failure, makeBlob, PASSWORD, upload } from "./helpers.js";
 
-const PASSWORD = "pass: wörd";
-const HTPASSWD = "ada:$2y$04$ur./zUSJtU2CDsLQ/EvBguyR1S/YKOxdx82uwVL.XBCLDu/1rJn5S\n";
 const AUTH = Buffer.from(`ada:${PASSWORD}`).toString("base64");
 
 function dockerConfig(content) {
@@ -33,9 +31,7 @@ function helper(script) {
 describeWithPeers(["docker-registry"], "a registry with Basic challenges", () => {
   let registry;
   beforeAll(async () => {
-    const path = join(tempDir(), "htpasswd");
-    writeFileSync(path, HTPASSWD);
-    registry = await startDockerRegistry({ auth: { htpasswd: { realm: "test", path } } });
+    registry = await startDockerRegistry({ auth: basicAuth() });
   });
   afterAll(() => registry.stop());
 

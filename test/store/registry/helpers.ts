@@ -33,3 +33,12 @@ export function failure(promise) {
     (error) => error,
   );
 }
+
+export const PASSWORD = "pass: wörd";
+
+/** docker-registry's `auth` section for one user, ada, with `PASSWORD`. */
+export function basicAuth() {
+  const path = join(tempDir(), "htpasswd");
+  writeFileSync(path, "ada:$2y$04$ur./zUSJtU2CDsLQ/EvBguyR1S/YKOxdx82uwVL.XBCLDu/1rJn5S\n");
+  return { htpasswd: { realm: "test", path } };
+}

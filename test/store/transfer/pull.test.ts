@@ -10,13 +10,11 @@ import {
 } from "node:fs";
 import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from "vitest";
 import { blobsOf, encodeManifest } from "../../../schemas/manifest.js";
-import { parseReference } from "../../../schemas/reference.js";
-import { pull } from "../../../store/transfer/pull.js";
 import { startForkd } from "../../support/cli.js";
 import { startDockerRegistry } from "../../support/docker-registry.js";
 import { describeWithPeers } from "../../support/peers.js";
 import { deadHost, faultyFront, serve, withBody } from "../../support/servers.js";
-import { fingerprints, flipByte, makeChain, restoredFiles, withLease } from "../../support/snapshots.js";
+import { fingerprints, flipByte, makeChain, restoredFiles } from "../../support/snapshots.js";
 import { bytesOf, digestsOf, digestsSeen, expectFailure, newUser } from "../../support/transfers.js";
 
 describeWithPeers(["docker-registry"], "forkd pull", () => {
@@ -35,10 +33,7 @@ describeWithPeers(["docker-registry"], "forkd pull", () => {
   });
   afterAll(() => registry.stop());
 
-  const pullHere = (user, options) =>
-    withLease(user.store, (lease) =>
-      pull(user.store, lease, parseReference("demo/pandas"), { env: user.env, ...options }),
-    );
+  const pullHere = (user, options) => user.pull("demo/pandas", options);
   /** A front that hands the body of `blob` to `send`, until `front.fault` is replaced. */
   const frontForBlob = (send) =>
     faultyFront(
@@ -233,6 +228,13 @@ describeWithPeers(["docker-registry"], "forkd pull", () => {
     expect((await user.json(["pull", "demo/pandas"])).downloaded_bytes).toBe(blob.size - (1 << 20));
     expect(front.seen("GET", "/blobs/").map((request) => request.headers.range)).toEqual(["bytes=1048576-"]);
     expect(await user.exported("demo/pandas")).toEqual(fingerprints(pandas.files));
+  });
+
+  it("shows what a killed pull left, which prune removes", async () => {
+    const { user } = await interruptedPull();
+    expect((await user.ok(["images"])).stdout).toContain("Unfinished downloads take 1.0 MiB");
+    await user.ok(["prune"]);
+    expect(existsSync(user.store.blobs.partialPath(blob.digest))).toBe(false);
   });
 
   it("checks for space before it fetches a blob", async () => {

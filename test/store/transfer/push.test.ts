@@ -1,11 +1,13 @@
 import { rmSync } from "node:fs";
 import { afterAll, beforeAll, expect, it } from "vitest";
-import { EMPTY_CONFIG } from "../../../schemas/manifest.js";
+import { blobsOf, EMPTY_CONFIG } from "../../../schemas/manifest.js";
 import { startDockerRegistry } from "../../support/docker-registry.js";
 import { describeWithPeers } from "../../support/peers.js";
 import { deadHost, faultyFront, refuse } from "../../support/servers.js";
+import { until } from "../../support/services.js";
 import { fingerprints, flipByte, makeChain } from "../../support/snapshots.js";
 import { bytesOf, digestsOf, digestsSeen, expectFailure, newUser } from "../../support/transfers.js";
+import { asClient } from "../registry/helpers.js";
 
 describeWithPeers(["docker-registry"], "forkd push to another registry", () => {
   let registry;
@@ -62,17 +64,21 @@ describeWithPeers(["docker-registry"], "forkd push to another registry", () => {
   it("retries a parent's blob that fails, and names nothing until it is stored", async () => {
     const { front, user, pandas, uploads, pulled } = await setUp("parent");
     const [parentBlob] = pandas.snapshot.links[0].data;
+    const others = blobsOf(pandas.snapshot).filter((blob) => blob.digest !== parentBlob.digest);
+    const areOthersStored = () =>
+      asClient(registry.url, {}, async (client) =>
+        (await Promise.all(others.map((blob) => client.hasBlob("parent/pandas", blob)))).every(Boolean),
+      );
     front.fault = (req, res) =>
-      isUploadOf(req, parentBlob) && refuse(res, 500, "UNKNOWN", { message: "disk fault" });
+      isUploadOf(req, parentBlob) &&
+      until(areOthersStored).then(() => refuse(res, 500, "UNKNOWN", { message: "disk fault" }));
     expectFailure(await user.run(["push", "parent/pandas"]), "FORKD_TRANSFER_FAILED", "500: disk fault");
     expect(uploads().filter((digest) => digest === parentBlob.digest)).toHaveLength(2);
     expect(front.seen("PUT", "/manifests/")).toEqual([]);
     expect(await user.exported("pandas")).toEqual(fingerprints(pandas.files));
 
     front.fault = () => false;
-    const { uploaded_bytes, reused_bytes } = await user.json(["push", "parent/pandas"]);
-    expect(uploaded_bytes).toBeGreaterThanOrEqual(parentBlob.size);
-    expect(reused_bytes).toBeGreaterThan(0);
+    expect((await user.json(["push", "parent/pandas"])).uploaded_bytes).toBe(parentBlob.size);
     expect(await pulled("parent/pandas")).toEqual(fingerprints(pandas.files));
   });
 

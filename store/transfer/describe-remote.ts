@@ -1,0 +1,103 @@
+import { readFile } from "node:fs/promises";
+import { join } from "node:path";
+import { digestHex } from "../../schemas/digest.js";
+import { snapshotInfoSchema } from "../../schemas/hub-api/snapshots.js";
+import type { BlobRef, LinkRef } from "../../schemas/manifest.js";
+import { formatReference, type Reference } from "../../schemas/reference.js";
+import { describeLinks, type SnapshotDetail } from "../describe.js";
+import { readChain } from "../format/read-chain.js";
+import { callHub } from "../registry/call-hub.js";
+import { noSuchManifest, type Registry } from "../registry/registry.js";
+import { hasStatus } from "../registry/registry-error.js";
+import type { RegistryOptions } from "../registry/settings.js";
+import { withRegistry } from "../registry/with-registry.js";
+import { parseSnapshot } from "../snapshot.js";
+import type { Store } from "../types.js";
+
+type Facts = Pick<SnapshotDetail, "digest" | "platform" | "links" | "warning"> & { created_at_unix?: number };
+
+/** The fields of a local snapshot's description that a registry can tell, and what a pull would cost. */
+export type RemoteDetail = Facts &
+  Pick<
+    SnapshotDetail,
+    "tag" | "status" | "bootable" | "chain_depth" | "files" | "own_bytes" | "stored_bytes"
+  > & {
+    remote: true;
+    /** Of the links that no local tag holds. */
+    download_bytes: number;
+  };
+
+/** Asks a hub's catalogue, or reads the link indexes from another registry. No page of data is fetched. */
+export function describeRemote(
+  store: Store,
+  reference: Reference,
+  options: RegistryOptions,
+): Promise<RemoteDetail> {
+  return withRegistry(reference.host, options, async (registry) => {
+    const facts = (await registry.isHub())
+      ? await askCatalogue(registry, reference)
+      : await readIndexes(store, registry, reference);
+    const { links } = facts;
+    const head = links.at(-1);
+    const held = new Set(
+      (await store.listTags()).flatMap((tag) => (tag.status === "ready" ? tag.links : [])),
+    );
+    const bytesOf = (some: typeof links): number => some.reduce((sum, link) => sum + link.stored_bytes, 0);
+    return {
+      tag: formatReference({ ...reference, host: registry.host }),
+      remote: true,
+      status: facts.warning ? "failed" : "ready",
+      bootable: facts.platform !== null && !facts.warning,
+      chain_depth: head?.depth ?? 0,
+      files: head?.files.map(({ name, size }) => ({ name, size })) ?? [],
+      own_bytes: head?.stored_bytes ?? 0,
+      stored_bytes: bytesOf(links),
+      download_bytes: bytesOf(links.filter((link) => !held.has(link.id))),
+      ...facts,
+    };
+  });
+}
+
+async function askCatalogue(registry: Registry, reference: Reference): Promise<Facts> {
+  const path = `repositories/${reference.repository}/-/snapshots/${reference.version}`;
+  const info = await callHub(registry, { method: "GET", path, answer: snapshotInfoSchema }).catch((error) => {
+    throw hasStatus(error, 404) ? noSuchManifest({ ...reference, host: registry.host }, error) : error;
+  });
+  return {
+    digest: info.digest,
+    created_at_unix: Math.floor(Date.parse(info.pushed_at) / 1000),
+    warning: info.damaged ? "the hub has lost one of its blobs; pushing it again repairs that" : undefined,
+    platform: info.platform,
+    links: info.links.map(({ id, depth, tags, own_bytes, recipe, files }) => ({
+      id,
+      depth,
+      tags: tags.map(({ repository, tag, digest }) =>
+        formatReference({ host: undefined, repository, version: tag ?? digest }),
+      ),
+      stored_bytes: own_bytes,
+      recipe,
+      files,
+    })),
+  };
+}
+
+async function readIndexes(
+  store: Store,
+  registry: Registry,
+  { repository, version }: Reference,
+): Promise<Facts> {
+  const snapshot = parseSnapshot((await registry.getManifest(repository, version)).bytes);
+  const lease = await store.lease();
+  const fetchIndex = async (blob: BlobRef): Promise<Uint8Array> => {
+    const path = join(lease.scratch, digestHex(blob.digest));
+    await registry.downloadBlob(repository, blob, path);
+    return readFile(path);
+  };
+  const indexes = await readChain(snapshot, fetchIndex).finally(() => lease.close());
+  const links = indexes.map((index, at) => ({ index, ref: snapshot.links[at] as LinkRef }));
+  return {
+    digest: snapshot.digest,
+    platform: snapshot.platform ?? null,
+    links: describeLinks(links, new Map()),
+  };
+}

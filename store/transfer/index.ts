@@ -1,0 +1,46 @@
+import { parseLocalTag, parseReference } from "../../schemas/reference.js";
+import type { Snapshot, Store } from "../types.js";
+import type * as pulling from "./pull.js";
+import type * as pushing from "./push.js";
+
+// Both load their code when called, so that a program which only reads its store loads no HTTP client.
+
+export type PullOptions = Omit<pulling.PullOptions, "isImpatient">;
+export type PushOptions = Omit<pushing.PushOptions, "isImpatient">;
+export type PullResult = pulling.PullResult;
+export type PushResult = pushing.PushResult;
+
+/**
+ * Fetches what the store lacks of a snapshot, and names it.
+ *
+ *     const { snapshot } = await pull(store, "hub.example.com/demo/py-pandas", { tag: "py-pandas" });
+ */
+export async function pull(store: Store, reference: string, options: PullOptions = {}): Promise<PullResult> {
+  const parsed = parseReference(reference);
+  const tag = options.tag === undefined ? undefined : parseLocalTag(options.tag);
+  const { pullHeld } = await import("./pull.js");
+  const lease = await store.lease();
+  return pullHeld(store, lease, parsed, { ...options, tag }).finally(() => lease.close());
+}
+
+/**
+ * Sends what a hub or registry lacks of a snapshot. Its tag there moves last, and only if all went well.
+ *
+ *     await push(store, snapshot, "demo/py-pandas:v2", { hub: "https://hub.example.com", token });
+ */
+export async function push(
+  store: Store,
+  snapshot: Snapshot,
+  reference: string,
+  options: PushOptions = {},
+): Promise<PushResult> {
+  const parsed = parseReference(reference);
+  const { pushHeld } = await import("./push.js");
+  const lease = await store.lease();
+  try {
+    await lease.hold(snapshot);
+    return await pushHeld(store, snapshot, parsed, options);
+  } finally {
+    await lease.close();
+  }
+}
