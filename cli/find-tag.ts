@@ -4,12 +4,12 @@ import { isLocalTag, isRepositoryName } from "../schemas/reference.js";
 import type { Snapshot, Store } from "../store/types.js";
 
 /** The names in the store that what a user typed may stand for, best first. */
-export function candidateNames(typed: string, hub: string | undefined): string[] {
-  const url = parseHubUrl(hub);
-  const name = storeName(typed, url);
+export function* candidateNames(typed: string, hub: string | undefined): Generator<string> {
+  const text = typed.trim();
+  yield isLocalTag(text) ? text : storeName(text, parseHubUrl(hub));
   // A bare name that is no local tag is fetched from library/, and kept under that reference.
-  const fetched = isLocalTag(name) && isRepositoryName(name.toLowerCase());
-  return fetched ? [name, storeName(`library/${name}`, url)] : [name];
+  if (isLocalTag(text) && isRepositoryName(text.toLowerCase()))
+    yield storeName(`library/${text}`, parseHubUrl(hub));
 }
 
 /** Looks in the local store only. */

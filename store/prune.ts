@@ -1,9 +1,9 @@
-import { lstatSync, readdirSync, renameSync } from "node:fs";
+import { lstatSync, readdirSync, renameSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { digestHex } from "../schemas/digest.js";
 import { hasErrno } from "../schemas/errors.js";
 import { syncPath, temporaryPath } from "./durable.js";
-import { keysOf, readHolds, withHolder } from "./holds.js";
+import { type Holder, keysOf, openHolder, readHolds } from "./holds.js";
 import type { Layout } from "./layout.js";
 import { withPruneLock } from "./locks.js";
 import { tagPaths } from "./tag-files.js";
@@ -14,16 +14,17 @@ type Garbage = Omit<PrunedItem, "bytes">;
 
 /** Mark and sweep. A damaged tag stops it, because nobody can tell what that tag needs. */
 export async function prune(layout: Layout, options: PruneOptions): Promise<PrunedItem[]> {
-  // Moving is quick, so others are held up only briefly. The files go when this lease ends.
-  return withHolder(layout, ({ scratch }) =>
-    withPruneLock(layout, "exclusive", async () => {
+  // Moving garbage into a lease is quick, so others are held up only briefly. It goes when the lease ends.
+  const bin = options.dryRun ? undefined : await openHolder(layout).catch(unlessDiskIsFull);
+  try {
+    return await withPruneLock(layout, "exclusive", async () => {
       const garbage = findGarbage(layout, options);
       // A tag whose removal is not yet on the disk could return after a power cut, without its blobs.
       if (garbage.length > 0 && !options.dryRun) await syncPath(layout.tags);
       return garbage.flatMap((item) => {
         try {
           const bytes = bytesOnDisk(item.path);
-          if (!options.dryRun) renameSync(item.path, temporaryPath(scratch));
+          if (!options.dryRun) discard(item.path, bin);
           return { ...item, bytes };
         } catch (error) {
           // A lease that is ending removes its own folder.
@@ -31,8 +32,24 @@ export async function prune(layout: Layout, options: PruneOptions): Promise<Prun
           throw error;
         }
       });
-    }),
-  );
+    });
+  } finally {
+    await bin?.close();
+  }
+}
+
+/** A full disk is when this is needed most, and there even a folder or a new name may not fit. */
+function discard(path: string, bin: Holder | undefined): void {
+  try {
+    if (bin) renameSync(path, temporaryPath(bin.scratch));
+  } catch (error) {
+    unlessDiskIsFull(error);
+  }
+  rmSync(path, { recursive: true, force: true });
+}
+
+function unlessDiskIsFull(error: unknown): undefined {
+  if (!hasErrno(error, "ENOSPC", "EDQUOT")) throw error;
 }
 
 function findGarbage(layout: Layout, { keepRestored, only }: PruneOptions): Garbage[] {

@@ -29,7 +29,7 @@ export class WordList {
 
   #reserve(count: number): void {
     if (this.length + count <= this.#words.length) return;
-    const larger = new Uint32Array(Math.max(this.length * 2, this.length + count));
+    const larger = new Uint32Array((this.length + count) * 2);
     larger.set(this.#words);
     this.#words = larger;
   }

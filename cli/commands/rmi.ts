@@ -47,7 +47,7 @@ export function define(command: Command): void {
 /** Descendants come first. */
 function select(store: Store, tags: TagSummary[], typed: string, { cascade, hub }: Options): string[] {
   const named = (name: string): TagSummary | undefined => tags.find(({ tag }) => tag === name);
-  const target = named(typed) ?? candidateNames(typed, hub).map(named).find(Boolean);
+  const target = named(typed) ?? [...candidateNames(typed, hub)].map(named).find(Boolean);
   if (!target) throw noSuchTag(store, typed);
   const head = target.links.at(-1);
   const descendants = cascade && head ? tags.filter(({ links }) => links.slice(0, -1).includes(head)) : [];

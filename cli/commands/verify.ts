@@ -18,7 +18,7 @@ export function define(command: Command): void {
         const store = await (await import("../../store/open-store.js")).openStore();
         const all = (await store.listTags()).map(({ tag }) => tag);
         const chosen = typedTags.map((typed) => {
-          const name = candidateNames(typed, options.hub).find((candidate) => all.includes(candidate));
+          const name = [...candidateNames(typed, options.hub)].find((candidate) => all.includes(candidate));
           if (name === undefined) throw noSuchTag(store, typed);
           return name;
         });

@@ -23,10 +23,12 @@ import {
   MAX_FRAME_BYTES,
   MAX_FRAMES,
   MAX_HEADER_BYTES,
+  MAX_HEADER_VALUES,
   MAX_INDEX_BYTES,
   overLimit,
   pagesIn,
   RUN_WORDS,
+  type StoredFile,
   word,
 } from "./link-index.js";
 import { digestOf } from "./sha256.js";
@@ -75,12 +77,17 @@ export function decodeIndex(blob: Uint8Array, budget: IndexBudget = chainBudget(
   if (version === 0) throw invalid("its version is 0");
 
   const header = readHeader(reader);
-  const files: FileEntry[] = [];
+  const files: StoredFile[] = [];
   const pages = { disk: 0, memory: 0 };
   for (const { name, size, runs } of header.files) {
     const previous = files.at(-1);
     if (previous && compareFileNames(previous.name, name) >= 0) throw invalid("its files are out of order");
-    const file = { name, size, runs: reader.words(runs * RUN_WORDS) };
+    const file = {
+      name,
+      size,
+      runs: reader.words(runs * RUN_WORDS),
+      firstDataPage: pages.disk + pages.memory,
+    };
     pages[groupOf(name)] += checkRuns(file);
     files.push(file);
   }
@@ -135,10 +142,23 @@ function readHeader(reader: Reader): z.infer<typeof headerSchema> {
   } catch {
     throw invalid("its header is not JSON");
   }
+  checkValueCount(json);
   const result = headerSchema.safeParse(json);
   if (result.success) return result.data;
   const [issue] = result.error.issues;
   throw invalid(`${issue?.path.join(".")}: ${issue?.message}`);
+}
+
+/** zod reports every bad item of a list, and millions of reports would take gigabytes. */
+function checkValueCount(json: unknown): void {
+  const values = [json];
+  for (const value of values) {
+    const inner = typeof value === "object" && value !== null ? Object.values(value) : [];
+    if (values.length + inner.length > MAX_HEADER_VALUES) {
+      throw overLimit("a link's header has too many values", MAX_HEADER_VALUES);
+    }
+    for (const item of inner) values.push(item);
+  }
 }
 
 /** Returns the number of data pages. */

@@ -15,6 +15,7 @@ export const MAX_FILES = 1024;
 export const MAX_FILE_BYTES = 2 ** 40;
 export const MAX_NAME_BYTES = 128;
 export const MAX_HEADER_BYTES = 4 << 20;
+export const MAX_HEADER_VALUES = 100_000;
 
 // These hold for a whole chain, so that a long one cannot multiply them.
 export const MAX_INDEX_BYTES = 128 << 20;
@@ -36,6 +37,11 @@ export interface FileEntry {
   size: number;
   /** Covers every page of the file. `runsOf` reads it. */
   runs: Uint32Array;
+}
+
+export interface StoredFile extends FileEntry {
+  /** The data page at which its data runs start. */
+  firstDataPage: number;
 }
 
 export interface Frame {
@@ -66,6 +72,7 @@ export interface LinkIndex extends LinkIdentity {
   /** Data pages below this number are of the disk group, the rest of the memory group. */
   diskPages: number;
   dataPages: number;
+  files: StoredFile[];
   frames: Frame[];
 }
 

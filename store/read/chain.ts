@@ -1,7 +1,7 @@
-import { readFile } from "node:fs/promises";
+import { readFileSync } from "node:fs";
 import type { LinkRef, Manifest } from "../../schemas/manifest.js";
 import { blobPath, requireBlob } from "../blobs.js";
-import type { FileEntry, LinkIndex } from "../format/link-index.js";
+import type { LinkIndex, StoredFile } from "../format/link-index.js";
 import { readChain } from "../format/read-chain.js";
 import type { Layout } from "../layout.js";
 import type { ReadOptions } from "../types.js";
@@ -17,7 +17,7 @@ export interface ChainLink {
 export interface Chain {
   links: ChainLink[];
   /** The head's files. */
-  files: FileEntry[];
+  files: StoredFile[];
   dataPages: number;
 }
 
@@ -29,7 +29,8 @@ export async function loadChain(
   const indexes = await readChain(manifest, async (blob) => {
     await waitForBlob?.(blob);
     requireBlob(layout, blob);
-    return readFile(blobPath(layout, blob.digest));
+    // Indexes are small, and a deep chain would spend its time on trips to the thread pool.
+    return readFileSync(blobPath(layout, blob.digest));
   });
   let dataPages = 0;
   const links = indexes.map((index, position) => {
@@ -39,6 +40,6 @@ export async function loadChain(
   return { links, files: indexes.at(-1)?.files ?? [], dataPages };
 }
 
-export function fileIn(link: ChainLink | undefined, name: string): FileEntry | undefined {
+export function fileIn(link: ChainLink | undefined, name: string): StoredFile | undefined {
   return link?.index.files.find((file) => file.name === name);
 }

@@ -12,14 +12,14 @@ const NOWHERE = -1;
 
 /** Flattens a file as of the link at `position`. The work follows the number of runs, not of pages. */
 export function resolveFile(chain: Chain, name: string, position = chain.links.length - 1): Extents {
-  let extents: Extents = new Uint32Array();
+  // The two lists take turns, so that a deep chain does not allocate a copy for each link.
+  let [resolved, next] = [new WordList(), new WordList()];
   for (const link of chain.links.slice(0, position + 1)) {
-    const { files } = link.index;
     const file = fileIn(link, name);
     const runs = file?.runs ?? new Uint32Array();
-    const next = new WordList();
-    let data = link.start;
-    for (const earlier of files.slice(0, file ? files.indexOf(file) : 0)) data += dataPagesIn(earlier.runs);
+    const extents = resolved.view();
+    next.length = 0;
+    let data = link.start + (file?.firstDataPage ?? 0);
     for (let at = 0, page = 0; at < runs.length; at += RUN_WORDS) {
       const count = word(runs, at);
       const op = word(runs, at + 1);
@@ -31,9 +31,9 @@ export function resolveFile(chain: Chain, name: string, position = chain.links.l
       }
       page += count;
     }
-    extents = next.view();
+    [resolved, next] = [next, resolved];
   }
-  return extents;
+  return resolved.view();
 }
 
 export function pagesInExtents(extents: Extents): number {
@@ -98,20 +98,14 @@ function appendRun(runs: WordList, page: number, count: number): void {
   else runs.push(page, count);
 }
 
-function dataPagesIn(runs: Uint32Array): number {
-  let pages = 0;
-  for (let at = 0; at < runs.length; at += RUN_WORDS)
-    if (word(runs, at + 1) === DATA) pages += word(runs, at);
-  return pages;
-}
-
 function endOf(extents: Extents, at: number): number {
   return word(extents, at) + word(extents, at + 1);
 }
 
 /** The position of the first extent that ends after `page`. */
 function search(extents: Extents, page: number): number {
-  let [low, high] = [0, extents.length / 3];
+  let low = 0;
+  let high = extents.length / 3;
   while (low < high) {
     const middle = (low + high) >>> 1;
     if (endOf(extents, middle * 3) > page) high = middle;
@@ -121,18 +115,20 @@ function search(extents: Extents, page: number): number {
 }
 
 function appendSlice(into: WordList, extents: Extents, from: number, to: number): void {
-  const appendClipped = (at: number): void => {
-    const first = Math.max(extents[at] ?? to, from);
-    if (first >= to) return;
-    into.push(
-      first,
-      Math.min(endOf(extents, at), to) - first,
-      word(extents, at + 2) + first - word(extents, at),
-    );
-  };
-  const [head, tail] = [search(extents, from), search(extents, to)];
-  appendClipped(head);
+  const head = search(extents, from);
+  const tail = search(extents, to);
+  appendClipped(into, extents, head, from, to);
   if (tail === head) return;
   if (tail > head + 3) into.append(extents.subarray(head + 3, tail));
-  appendClipped(tail);
+  appendClipped(into, extents, tail, from, to);
+}
+
+function appendClipped(into: WordList, extents: Extents, at: number, from: number, to: number): void {
+  if (at === extents.length || word(extents, at) >= to) return;
+  const first = Math.max(word(extents, at), from);
+  into.push(
+    first,
+    Math.min(endOf(extents, at), to) - first,
+    word(extents, at + 2) + first - word(extents, at),
+  );
 }

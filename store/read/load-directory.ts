@@ -16,11 +16,10 @@ export async function loadDirectory(
   const directory = new PageDirectory(chain.dataPages, added);
   for (const link of chain.links) {
     const into = directory.bytes(link.start, link.start + link.index.dataPages);
-    const load = (): Promise<boolean> => loadHashes(holder.layout, link.ref, link.index, into);
-    if (await load()) continue;
+    const load = (): boolean => loadHashes(holder.layout, link.ref, link.index, into);
+    if (load()) continue;
     await readPages(holder, chain, [], "Verifying", { ...options, recheck: [link] });
-    if (!(await load()))
-      throw corrupt(`${hashesPath(holder.layout, link.ref)} does not keep what is written to it`);
+    if (!load()) throw corrupt(`${hashesPath(holder.layout, link.ref)} does not keep what is written to it`);
   }
   return directory;
 }

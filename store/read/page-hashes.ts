@@ -1,8 +1,7 @@
-import { existsSync } from "node:fs";
-import { open, rename, writeFile } from "node:fs/promises";
+import { closeSync, existsSync, openSync, readSync } from "node:fs";
+import { rename, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { type Digest, digestHex } from "../../schemas/digest.js";
-import { hasErrno } from "../../schemas/errors.js";
 import type { BlobGroup, LinkRef } from "../../schemas/manifest.js";
 import { temporaryPath } from "../durable.js";
 import { HASH_BYTES, type LinkIndex } from "../format/link-index.js";
@@ -39,24 +38,15 @@ export async function saveHashes(holder: Holder, link: LinkRef, hashes: Uint8Arr
 }
 
 /** Fills `into`, and returns whether the cache had the right hashes. */
-export async function loadHashes(
-  layout: Layout,
-  link: LinkRef,
-  index: LinkIndex,
-  into: Uint8Array,
-): Promise<boolean> {
+export function loadHashes(layout: Layout, link: LinkRef, index: LinkIndex, into: Uint8Array): boolean {
+  if (!isVerified(layout, link)) return false;
+  const fd = openSync(hashesPath(layout, link), "r");
   try {
-    const handle = await open(hashesPath(layout, link));
-    try {
-      for (let done = 0, got = -1; done < into.length && got !== 0; done += got) {
-        got = (await handle.read(into, done, Math.min(into.length - done, 1 << 30), done)).bytesRead;
-      }
-    } finally {
-      await handle.close();
+    for (let done = 0, got = -1; done < into.length && got !== 0; done += got) {
+      got = readSync(fd, into, done, Math.min(into.length - done, 1 << 30), done);
     }
-  } catch (error) {
-    if (hasErrno(error, "ENOENT")) return false;
-    throw error;
+  } finally {
+    closeSync(fd);
   }
   return matchesId(into, index);
 }

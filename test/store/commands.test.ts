@@ -48,6 +48,7 @@ it("imports and exports odd names, empty files and linked files, and overwrites 
   await ok("export", "py3.12", out);
   writeFileSync(join(out, "empty"), "mine");
   expect(await run("export", "py3.12", out)).toMatchObject(failure("FORKD_BAD_INPUT", "exists already"));
+  mkdirSync(join(out, ".forkd-export", "left by a kill"), { recursive: true });
   await ok("export", "py3.12", out, "--force");
   expect(fingerprints(readFolder(out))).toEqual(fingerprints(readFolder(folder)));
 });

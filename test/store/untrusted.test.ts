@@ -84,7 +84,14 @@ describe("an index", () => {
     expect(() => decodeIndex(bomb)).toThrow(expect.objectContaining({ code: "FORKD_LIMIT" }));
   });
 
-  it("gives the right files or one of our errors, whatever bytes change", async () => {
+  it("is refused before it is validated if its header has millions of values", () => {
+    const header = Buffer.from(`{"recipe":[${"0,".repeat(2_000_000)}0]}  `);
+    const lengths = Buffer.from(Uint32Array.of(1, header.length).buffer);
+    const bomb = compress(Buffer.concat([Buffer.from("forkdlnk"), lengths, header]));
+    expect(() => decodeIndex(bomb)).toThrow(/too many values/);
+  });
+
+  it("still has its id or gives one of our errors, whatever bytes change", async () => {
     const changes = fc.array(fc.tuple(fc.nat(5000), fc.nat(255)), { minLength: 1, maxLength: 3 });
     const property = fc.asyncProperty(changes, fc.nat(20), async (bytes, cut) => {
       const forged = forgeIndexBytes(store, head.snapshot, (index) => {
