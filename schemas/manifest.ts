@@ -56,20 +56,19 @@ export interface Manifest {
 
 export const digestSchema = z.custom<Digest>(isDigest, "expected sha256: and 64 lowercase hex digits");
 
+const layerSchema = z.object({
+  mediaType: z.enum([MEDIA_TYPES.index, MEDIA_TYPES.disk, MEDIA_TYPES.memory]),
+  digest: digestSchema,
+  size: z.int().positive(),
+  annotations: z.object({ [LINK_ANNOTATION]: digestSchema.optional() }).optional(),
+});
+
 const ociManifestSchema = z.object({
   schemaVersion: z.literal(2),
   config: z.object({ digest: z.literal(EMPTY_CONFIG.digest) }),
-  layers: z
-    .array(
-      z.object({
-        mediaType: z.enum([MEDIA_TYPES.index, MEDIA_TYPES.disk, MEDIA_TYPES.memory]),
-        digest: digestSchema,
-        size: z.int().positive(),
-        annotations: z.object({ [LINK_ANNOTATION]: digestSchema.optional() }).optional(),
-      }),
-    )
-    .min(1),
-  annotations: z.object({ [PLATFORM_ANNOTATION]: z.string().optional() }).optional(),
+  // Each layer is parsed by itself: zod would report every bad one, and a million reports take a gigabyte.
+  layers: z.array(z.unknown()).min(1),
+  annotations: z.object({ [PLATFORM_ANNOTATION]: z.string().max(65_536).optional() }).optional(),
 });
 
 /** The format version in an `artifactType`, or undefined if the artifact is no snapshot. */
@@ -120,7 +119,8 @@ export function parseManifest(bytes: Uint8Array): Manifest {
 
   const links: LinkRef[] = [];
   const sizes = new Map<Digest, number>();
-  for (const { mediaType, digest, size, annotations } of layers) {
+  for (const [at, layer] of layers.entries()) {
+    const { mediaType, digest, size, annotations } = parseWith(layerSchema, layer, ["layers", at]);
     if ((sizes.get(digest) ?? size) !== size) throw invalid(`blob ${digest} is listed with two sizes`);
     sizes.set(digest, size);
     if (mediaType === MEDIA_TYPES.index) {
@@ -171,11 +171,11 @@ function parseJson(text: string, subject: string): unknown {
   }
 }
 
-function parseWith<T>(schema: z.ZodType<T>, value: unknown): T {
+function parseWith<T>(schema: z.ZodType<T>, value: unknown, path: PropertyKey[] = []): T {
   const result = schema.safeParse(value);
   if (result.success) return result.data;
   const [issue] = result.error.issues;
-  throw invalid(`${issue?.path.join(".")}: ${issue?.message}`);
+  throw invalid(`${[...path, ...(issue?.path ?? [])].join(".")}: ${issue?.message}`);
 }
 
 function invalid(reason: string): ForkdError {

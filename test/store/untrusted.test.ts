@@ -4,6 +4,7 @@ import fc from "fast-check";
 import { beforeAll, describe, expect, it } from "vitest";
 import { compress, decompress } from "zstd-napi";
 import { ForkdError } from "../../schemas/errors.js";
+import { parseManifest } from "../../schemas/manifest.js";
 import { decodeIndex } from "../../store/format/decode-index.js";
 import { COPY, INHERIT, ZERO } from "../../store/format/link-index.js";
 import { sha256 } from "../../store/format/sha256.js";
@@ -180,4 +181,12 @@ describe("a newer format is refused by name", () => {
       message: expect.stringMatching(/version 7.*up to version 1/),
     });
   });
+});
+
+it("refuses a manifest of a million bad layers at the first", () => {
+  const manifest = {
+    ...JSON.parse(Buffer.from(head.snapshot.manifestBytes)),
+    layers: new Array(1e6).fill(0),
+  };
+  expect(() => parseManifest(Buffer.from(JSON.stringify(manifest)))).toThrow(/invalid: layers\.0: /);
 });
