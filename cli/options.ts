@@ -19,3 +19,9 @@ export function integerIn(min: number, max: number): (typed: string) => number {
     throw new InvalidArgumentError(`Give a whole number from ${min} to ${max}.`);
   };
 }
+
+export function pullOption(): Option {
+  return new Option("--pull <when>", "when to fetch the snapshot from the hub")
+    .choices(["missing", "always", "never"])
+    .default("missing");
+}

@@ -9,9 +9,7 @@ interface CommandModule {
 
 /** Command names under their help headings. Each is a file in commands/. */
 const GROUPS: Record<string, string[]> = {
-  "Make and run snapshots:": [
-    // runtime commands
-  ],
+  "Make and run snapshots:": ["from-image", "snapshot-diff", "fork", "bench", "doctor"],
   "Share them:": [
     // transfer commands
     "push",

@@ -31,6 +31,7 @@ export type ErrorCode =
   | "FORKD_MONITOR_FAILED"
   | "FORKD_GUEST_FAILED"
   | "FORKD_GUEST_TIMEOUT"
+  | "FORKD_GUEST_REFUSED"
   | "FORKD_STEP_FAILED";
 
 /** The one error type that forkd throws on purpose: what happened, and what to do next. */

@@ -1,0 +1,78 @@
+import { setTimeout } from "node:timers/promises";
+import type { Command } from "commander";
+import type { PullPolicy } from "../../runtime/find-snapshot.js";
+import { ForkdError } from "../../schemas/errors.js";
+import { printChildren, runInChild } from "../child-report.js";
+import { hubOption, integerIn, jsonOption, pullOption } from "../options.js";
+import { addExamples, printJson } from "../output.js";
+import { showProgress } from "../progress.js";
+
+interface Flags {
+  tag: string;
+  n: number;
+  eval?: string;
+  timeoutSecs: number;
+  settleSecs: number;
+  hub?: string;
+  pull: PullPolicy;
+  json?: boolean;
+}
+
+export function define(command: Command): void {
+  command
+    .description("Fork a snapshot, run code or a command in each child, and stop them")
+    .argument("[command...]", "a program and its arguments, after --")
+    .requiredOption("--tag <tag>", "a local tag or a hub reference; a missing one is fetched")
+    .option("-n, --n <count>", "how many children", integerIn(1, 10_000), 1)
+    .option("--eval <code>", "run code in each child's warm Python")
+    .option("--timeout-secs <seconds>", "the time limit in each child; 0 for none", integerIn(0, 1e6), 600)
+    .option("--settle-secs <seconds>", "keep the children this much longer", integerIn(0, 1e6), 0)
+    .addOption(pullOption())
+    .addOption(hubOption())
+    .addOption(jsonOption())
+    .action(fork);
+  addExamples(
+    command,
+    'forkd fork --tag demo/py-pandas -n 100 --eval "int(pandas.Series([1, 2, 3]).sum())"',
+    "forkd fork --tag py-base -- uname -a",
+  );
+}
+
+async function fork(args: string[], flags: Flags): Promise<void> {
+  if (flags.eval !== undefined && args.length > 0) {
+    throw new ForkdError("FORKD_USAGE", `there is both --eval and a command (${args[0]})`, {
+      hint: "Give one of them, and put the code in quotes.",
+    });
+  }
+  const { withEngine } = await import("../../runtime/open-runtime.js");
+  const onProgress = showProgress();
+  await withEngine({ hub: flags.hub }, async (engine) => {
+    const lap = stopwatch();
+    const template = await engine.prepare(flags.tag, { pull: flags.pull, onProgress });
+    const prepare_ms = lap();
+    const guests = await engine.forkTemplate(template, flags.n, {});
+    const fork_ms = lap();
+    const job = { code: flags.eval, args, timeoutMs: flags.timeoutSecs * 1000 };
+    const children = await Promise.all(guests.map((guest) => runInChild(guest, job)));
+    const run_ms = lap();
+
+    const { route } = template.zygote.supervisor.host;
+    if (flags.json) printJson({ tag: flags.tag, route, children, prepare_ms, fork_ms, run_ms });
+    else printChildren(children);
+    const failed = children.filter((child) => child.exit_code !== 0).length;
+    const times = `prepared in ${prepare_ms} ms, forked in ${fork_ms} ms, ran in ${run_ms} ms`;
+    onProgress({ kind: "notice", message: `${flags.n - failed} of ${flags.n} children succeeded: ${times}` });
+    if (failed > 0) process.exitCode = 1;
+    await setTimeout(flags.settleSecs * 1000);
+  });
+}
+
+/** Each call gives the milliseconds since the one before. */
+function stopwatch(): () => number {
+  let last = performance.now();
+  return () => {
+    const start = last;
+    last = performance.now();
+    return Math.round((last - start) * 10) / 10;
+  };
+}

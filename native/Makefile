@@ -1,0 +1,33 @@
+# The monitor, the guest agent and the probe guest. x86-64 Linux only; node-gyp builds addon/.
+OUT ?= ../build/native
+CXXFLAGS ?= -O2
+FLAGS := -std=c++20 -Wall -Wextra -Werror -I. -MMD -MP -ffunction-sections -fdata-sections
+HARDENING := -fPIE -fstack-protector-strong -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -D_GLIBCXX_ASSERTIONS
+STATIC := -static-pie -s -Wl,--gc-sections,-z,relro,-z,now
+BARE := -ffreestanding -fno-pie -fno-exceptions -fno-stack-protector -fno-asynchronous-unwind-tables \
+        -fcf-protection=none -mgeneral-regs-only -fno-tree-loop-distribute-patterns
+
+objects = $(patsubst %.cc,$(OUT)/obj/%.o,$(wildcard $(1)))
+COMMON := $(call objects,common/*.cc)
+VMM := $(call objects,vmm/*.cc vmm/*/*.cc)
+GUEST := $(call objects,guest/*.cc)
+
+all: $(OUT)/forkd-vmm $(OUT)/forkd-guest $(OUT)/forkd-probe
+
+$(OUT)/forkd-vmm: $(VMM) $(COMMON)
+	$(CXX) $(STATIC) -o $@ $^
+
+$(OUT)/forkd-guest: $(GUEST) $(COMMON)
+	$(CXX) $(STATIC) -o $@ $^
+
+$(OUT)/forkd-probe: probe/start.S $(wildcard probe/* common/*.h) Makefile
+	@mkdir -p $(@D)
+	$(CXX) -std=c++20 -O2 -Wall -Wextra -Werror -I. $(BARE) -nostdlib -static -no-pie -s \
+	  -Wl,-T,probe/probe.ld,--build-id=none -o $@ probe/start.S probe/probe.cc
+
+$(OUT)/obj/%.o: %.cc Makefile
+	@mkdir -p $(@D)
+	$(CXX) $(FLAGS) $(HARDENING) $(CXXFLAGS) -c -o $@ $<
+
+-include $(patsubst %.o,%.d,$(COMMON) $(VMM) $(GUEST))
+.PHONY: all

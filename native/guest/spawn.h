@@ -1,0 +1,40 @@
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "common/fd.h"
+
+namespace forkd {
+
+struct SpawnRequest {
+  enum Flags : uint32_t {
+    kStdin = 1,     // a pipe, where it would be /dev/null
+    kTerminal = 2,  // in place of all three standard streams
+    kControl = 4,   // a socket as descriptor 3, over which an interpreter takes code
+  };
+
+  std::vector<std::string> arguments;
+  // NAME=VALUE. HOME and USER are added if absent.
+  std::vector<std::string> environment;
+  // Empty means the user's home, or / if that is missing.
+  std::string directory;
+  std::string user;
+  uint32_t flags = 0;
+  uint16_t columns = 0;
+  uint16_t rows = 0;
+  void fields(auto& io) { io(arguments, environment, directory, user, flags, columns, rows); }
+};
+
+struct Spawned {
+  // Also the id of its session and process group.
+  pid_t pid;
+  // Non-blocking: where input goes, and where descriptors 1, 2 and 3 come out. Any may be empty.
+  Fd input;
+  std::array<Fd, 3> outputs;
+};
+
+// Throws, with the errno, if the program could not be started.
+Spawned spawn(const SpawnRequest& request);
+
+}  // namespace forkd

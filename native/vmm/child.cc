@@ -1,0 +1,122 @@
+#include "vmm/child.h"
+
+#include <poll.h>
+
+#include "common/connection.h"
+#include "common/wire.h"
+#include "vmm/capture.h"
+#include "vmm/sandbox.h"
+
+namespace forkd {
+namespace {
+
+class Child : Machine::Listener {
+ public:
+  Child(Machine& machine, Fd socket)
+      : machine_(machine),
+        supervisor_(std::move(socket), Connection::Kind::kTrustedSocket, kMaxRuntimePayload) {}
+
+  [[noreturn]] void run(Fd kvm, Fd overlay) try {
+    // First, so that the supervisor can kill us whatever happens next.
+    send(Message::kStarted, encode(getpid()));
+    machine_.create(kvm.get(), std::move(overlay), *this);
+    kvm = {};
+    confine_child();
+    machine_.start();
+    for (;;) {
+      serve_supervisor();
+      while (machine_.run() == Machine::Stop::kIdle) wait_for_news();
+    }
+  } catch (const std::exception& error) {
+    on_failure(error.what());
+  }
+
+ private:
+  // While other vCPUs may run, the caller holds the machine's `devices`.
+  void send(Message type, std::string_view payload) {
+    supervisor_.queue(type, 0, payload);
+    supervisor_.flush_blocking();
+  }
+
+  void send_locked(Message type, std::string_view payload) {
+    std::lock_guard lock(machine_.devices);
+    send(type, payload);
+  }
+
+  void on_agent_bytes(std::string_view bytes) override {
+    for (size_t at = 0; at < bytes.size(); at += kMaxChildPayload) {
+      send(Message::kAgentBytes, bytes.substr(at, kMaxChildPayload));
+    }
+  }
+
+  void on_packet(std::string_view frame) override { send(Message::kPacket, frame); }
+
+  [[noreturn]] void on_failure(const char* reason) override {
+    machine_.devices.lock();
+    send(Message::kFailed, encode(std::string_view(reason), machine_.board.serial.tail()));
+    _exit(1);
+  }
+
+  void wait_for_news() {
+    pollfd socket{supervisor_.fd(), POLLIN, 0};
+    // The signal for a capture's end may have come just before, so do not wait long for that one.
+    poll(&socket, 1, capture_ ? 10 : -1);
+    machine_.kick();
+  }
+
+  void serve_supervisor() {
+    while (supervisor_.receive()) {
+      while (std::optional<Frame> frame = supervisor_.next()) serve(*frame);
+    }
+    if (supervisor_.closed()) _exit(0);
+    if (capture_)
+      report_capture([&] {
+        if (auto trailer = capture_->poll()) {
+          capture_.reset();
+          send_locked(Message::kCaptured, encode(*trailer));
+        }
+      });
+  }
+
+  void serve(const Frame& frame) {
+    auto type = static_cast<Message>(frame.type);
+    if (type == Message::kCapture) return begin_capture(supervisor_.take_fd());
+    if (type == Message::kEndCapture) return machine_.unseal(decode<uint32_t>(frame.payload));
+    std::lock_guard lock(machine_.devices);
+    Board& board = machine_.board;
+    if (type == Message::kAgentBytes) board.channel.send(frame.payload);
+    if (type == Message::kPacket) board.network.send(frame.payload);
+    if (type == Message::kSetLink) board.network.set_link(decode<uint32_t>(frame.payload));
+    if (type == Message::kConsole) send(Message::kConsole, board.serial.tail());
+  }
+
+  // The runtime ends one capture before it begins the next.
+  void begin_capture(Fd file) {
+    report_capture([&] {
+      capture_.emplace(machine_, std::move(file), supervisor_.fd());
+      send_locked(Message::kCaptureBegun, encode(capture_->pause_us()));
+    });
+  }
+
+  // A failed capture does not stop the guest.
+  void report_capture(const std::function<void()>& step) {
+    try {
+      step();
+    } catch (const Failure& failure) {
+      capture_.reset();
+      send_locked(Message::kCaptureFailed, failure.what());
+    }
+  }
+
+  Machine& machine_;
+  Connection supervisor_;
+  std::optional<Capture> capture_;
+};
+
+}  // namespace
+
+void run_child(Machine& machine, Fd kvm, Fd socket, Fd overlay) {
+  Child(machine, std::move(socket)).run(std::move(kvm), std::move(overlay));
+}
+
+}  // namespace forkd

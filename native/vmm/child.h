@@ -1,0 +1,10 @@
+#pragma once
+
+#include "vmm/machine/machine.h"
+
+namespace forkd {
+
+// Turns a fresh fork of a zygote into a running guest, until it dies or the supervisor kills it.
+[[noreturn]] void run_child(Machine& machine, Fd kvm, Fd socket, Fd overlay);
+
+}  // namespace forkd

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <span>
+
+#include "vmm/machine/bitmap.h"
+#include "vmm/machine/image.h"
+
+namespace forkd {
+
+// A guest's RAM: one private mapping, which fork(2) hands to each child copy-on-write.
+class GuestMemory {
+ public:
+  // Zeros, to boot in.
+  explicit GuestMemory(uint64_t size);
+  explicit GuestMemory(const Image& image);
+  GuestMemory(const GuestMemory&) = delete;
+  ~GuestMemory();
+
+  uint8_t* base() const { return base_; }
+  uint64_t size() const { return size_; }
+  // The part below the hole. The rest starts at 4 GiB.
+  uint64_t low_size() const;
+
+  // These throw unless the whole range of guest-physical addresses is RAM.
+  std::span<const uint8_t> readable(uint64_t address, uint64_t length) const;
+  // KVM's dirty log does not see the monitor's writes, so this records them.
+  std::span<uint8_t> writable(uint64_t address, uint64_t length);
+
+  // The guest can change memory at any time, so each value is copied once and then checked.
+  template <typename T>
+  T load(uint64_t address) const {
+    T value;
+    memcpy(&value, readable(address, sizeof value).data(), sizeof value);
+    return value;
+  }
+  template <typename T>
+  void store(uint64_t address, const T& value) {
+    memcpy(writable(address, sizeof value).data(), &value, sizeof value);
+  }
+
+  ChangeLog changes;
+
+ private:
+  GuestMemory(uint64_t size, int fd);
+  uint64_t offset_of(uint64_t address, uint64_t length) const;
+
+  uint64_t size_;
+  uint8_t* base_;
+};
+
+}  // namespace forkd

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "vmm/machine/state.h"
+
+namespace forkd {
+
+// One virtual CPU's descriptor and registers. It must not be running when they are read or written.
+class Vcpu {
+ public:
+  Vcpu(int vm, uint32_t index, const Host& host, const MachineState& machine);
+  Vcpu(const Vcpu&) = delete;
+  ~Vcpu();
+
+  int fd() const { return fd_.get(); }
+  kvm_run& shared() const { return *shared_; }
+
+  void restore(const VcpuState& state);
+  VcpuState save(const Cpuid& cpuid) const;
+
+ private:
+  void write_msrs(std::span<const kvm_msr_entry> msrs);
+
+  const Host& host_;
+  Fd fd_;
+  kvm_run* shared_;
+};
+
+}  // namespace forkd

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+// What the runtime and the supervisor say to each other; zygotes and children speak a part of it.
+// docs/protocols.md gives the payloads; runtime/monitor/protocol.ts is the other side.
+namespace forkd {
+
+constexpr uint32_t kProtocolVersion = 1;
+// A zygote's description lists the runs of its overlays, so it can be long.
+constexpr size_t kMaxRuntimePayload = 256 << 20;
+constexpr size_t kMaxChildPayload = 256 << 10;
+
+// A frame's id names a zygote or a child, and is chosen by the runtime.
+enum class Message : uint32_t {
+  kHello = 1,
+  kStartZygote = 2,
+  kFork = 3,
+  kKill = 4,
+  kSetClock = 5,
+  kMemoryUse = 6,
+  kCapture = 7,
+  kEndCapture = 8,
+  kConsole = 9,
+  kAgentBytes = 10,
+  kPacket = 11,
+  kSetLink = 12,
+
+  kReady = 64,
+  kStarted = 65,
+  kCaptureBegun = 66,
+  kCaptured = 67,
+  kCaptureFailed = 68,
+  kFailed = 69,
+  kEnded = 70,
+};
+
+struct PageRun {
+  uint32_t first;
+  uint32_t count;
+};
+
+// A flat file, under the changed pages that a second file holds back to back from `patch_offset` on.
+// A zygote gets a descriptor for the first if `size` is not 0, and for the second if there are `runs`.
+struct ImageSpec {
+  uint64_t size = 0;
+  uint64_t patch_offset = 0;
+  std::vector<PageRun> runs;
+  std::vector<PageRun> zero_runs;
+  void fields(auto& io) { io(size, patch_offset, runs, zero_runs); }
+};
+
+// A zygote resumes `state` over `memory`, or boots `kernel` if there is one.
+struct ZygoteSpec {
+  ImageSpec disk, memory, kernel, initrd;
+  std::string state;
+  uint64_t boot_memory_size = 0;
+  uint32_t boot_vcpus = 0;
+  uint32_t boot_with_host_cpu = 0;
+  std::string boot_command_line;
+  void fields(auto& io) {
+    io(disk, memory, kernel, initrd, state, boot_memory_size, boot_vcpus, boot_with_host_cpu,
+       boot_command_line);
+  }
+};
+
+// Of a host, what it offers; of a zygote, what its guest relies on.
+struct CpuDescription {
+  std::string vendor;
+  std::vector<std::string> features;
+  uint32_t tsc_khz = 0;
+  void fields(auto& io) { io(vendor, features, tsc_khz); }
+};
+
+}  // namespace forkd

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstdint>
+
+// The monitor's part in the emulated host: QEMU, with emulated AMD-V, whose PID 1 is this program.
+namespace forkd {
+
+// Inside: sets the machine up, and supervises over its virtio port.
+[[noreturn]] void run_emulated_host();
+
+// Outside: the emulated TSC is the real one, and a kernel that is emulated cannot measure it well.
+uint64_t measure_tsc_khz();
+
+// Outside: becomes `command`, which is killed when `owner`, our parent, ends in any way.
+[[noreturn]] void exec_tethered(int owner, char** command);
+
+}  // namespace forkd

@@ -1,0 +1,41 @@
+#include "vmm/supervisor/files.h"
+
+#include <filesystem>
+
+#include "common/linux_init.h"
+
+namespace forkd {
+namespace {
+
+constexpr std::string_view kScsiPrefix = "scsi:";
+
+Fd open_plugged_disk(const std::string& name, int flags) {
+  std::string address = name.substr(kScsiPrefix.size());
+  // The kernel links `bdi` once the disk's node exists and can be opened.
+  std::filesystem::path link = wait_for_path("/sys/bus/scsi/devices/0:0:" + address + "/block/*/bdi");
+  return open_file("/dev" / link.parent_path().filename(), flags);
+}
+
+}  // namespace
+
+Fd open_for_reading(const std::string& name) {
+  return name.starts_with(kScsiPrefix) ? open_plugged_disk(name, O_RDONLY) : open_file(name, O_RDONLY);
+}
+
+Fd open_for_capture(const std::string& name) {
+  // With O_DIRECT, QEMU takes the pages at native speed, and they are on the real host when the write
+  // returns.
+  return name.starts_with(kScsiPrefix) ? open_plugged_disk(name, O_WRONLY | O_DIRECT)
+                                       : open_file(name, O_WRONLY);
+}
+
+Fd create_overlay(const std::string& folder) {
+  if (Fd file(open(folder.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600)); file) return file;
+  // Not every file system has O_TMPFILE.
+  std::string path = folder + "/overlay-XXXXXX";
+  Fd file(check(mkostemp(path.data(), O_CLOEXEC), "create a disk overlay in " + folder));
+  unlink(path.c_str());
+  return file;
+}
+
+}  // namespace forkd

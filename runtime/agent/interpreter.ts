@@ -1,0 +1,158 @@
+import { randomUUID } from "node:crypto";
+import { readFileSync } from "node:fs";
+import { setTimeout } from "node:timers/promises";
+import { ForkdError } from "../../schemas/errors.js";
+import { packagePath } from "../../store/package-root.js";
+import { deferred, oneAtATime } from "../deferred.js";
+import type { Agent } from "./agent.js";
+import { CappedBuffer, collectOutput, type Output, type RunOptions, withDeadline } from "./output.js";
+import { GuestProcess, isRefusal, type OutputHandler, type ProcessDefaults } from "./process.js";
+
+const PYTHON_HANDLE = 1;
+/** A result and a traceback have 1 Mi characters each, and JSON spends up to 12 bytes on one. */
+const MAX_ANSWER = 32 << 20;
+const MAX_CODE = 16 << 20;
+/** How long interrupted code has to give up before its interpreter is killed. */
+const INTERRUPT_GRACE_MS = 5000;
+
+export interface EvalResult extends Output {
+  /** The repr of the final expression; null if the code ends in a statement, or failed. */
+  result: string | null;
+  /** Such as `NameError: name 'x' is not defined`. */
+  error: string | null;
+  traceback: string | null;
+  timedOut: boolean;
+}
+
+type Answer = Pick<EvalResult, "result" | "error" | "traceback">;
+
+/** A guest's warm Python (native/guest/interpreter.py). It is started when first needed. */
+export class Interpreter {
+  readonly #agent: Agent;
+  readonly #defaults: () => Promise<ProcessDefaults>;
+  readonly #inTurn = oneAtATime();
+
+  constructor(agent: Agent, defaults: () => Promise<ProcessDefaults>) {
+    this.#agent = agent;
+    this.#defaults = defaults;
+  }
+
+  /** For a fresh fork. Nothing has to wait for it: later requests queue behind it in the guest. */
+  reseed(): void {
+    this.#attach(() => {})
+      .write(line({ do: "reseed" }))
+      .catch(() => {});
+  }
+
+  /** Before a bake's capture: starts the interpreter if the guest has one, and makes it cheap to fork. */
+  async freeze(): Promise<void> {
+    await this.#ask({ do: "freeze" }, {}).catch((error) => {
+      if (!(error instanceof ForkdError && error.code === "FORKD_GUEST_REFUSED")) throw error;
+    });
+  }
+
+  async eval(code: string, options: RunOptions): Promise<EvalResult> {
+    if (code.length > MAX_CODE) {
+      throw new ForkdError(
+        "FORKD_LIMIT",
+        `the code has ${code.length} characters; the limit is ${MAX_CODE}`,
+        {
+          hint: "Copy large input in as a file.",
+        },
+      );
+    }
+    return this.#ask({ do: "eval", code }, options);
+  }
+
+  #attach(onOutput: OutputHandler): GuestProcess {
+    return new GuestProcess(this.#agent, PYTHON_HANDLE, onOutput);
+  }
+
+  #ask(request: object, options: RunOptions): Promise<EvalResult> {
+    return this.#inTurn(async () => {
+      options.signal?.throwIfAborted();
+      const id = randomUUID();
+      const output = collectOutput(options);
+      const answered = deferred<Answer>();
+      const onControl = answerReader(id, answered.resolve);
+      const onOutput: OutputHandler = (stream, data) =>
+        stream === 3 ? onControl(data) : output.add(stream, data);
+      let python = this.#attach(onOutput);
+
+      const run = async (): Promise<Answer> => {
+        const bytes = line({ ...request, id });
+        await python.write(bytes).catch(async (error) => {
+          if (!isRefusal(error, "ESRCH")) throw error;
+          python = this.#attach(onOutput);
+          await this.#start(python);
+          await python.write(bytes);
+        });
+        return Promise.race([answered.promise, python.exit.then(lostInterpreter)]);
+      };
+      const running = this.#agent.watchdog.during(run());
+      const interrupt = async (): Promise<void> => {
+        await python.signal("SIGINT", true);
+        const isOver = await Promise.race([running, setTimeout(INTERRUPT_GRACE_MS, false, { ref: false })]);
+        if (!isOver) await python.signal("SIGKILL", true);
+      };
+      try {
+        const { value, timedOut } = await withDeadline(running, options, interrupt);
+        return { ...value, ...output.result(), timedOut };
+      } finally {
+        this.#agent.listen(PYTHON_HANDLE, undefined);
+      }
+    });
+  }
+
+  async #start(python: GuestProcess): Promise<void> {
+    const source = readFileSync(packagePath("native/guest/interpreter.py"), "utf8");
+    await python
+      .start(["python3", "-c", source], { ...(await this.#defaults()), control: true })
+      .catch((cause) => {
+        if (!isRefusal(cause, "ENOENT")) throw cause;
+        throw new ForkdError("FORKD_GUEST_REFUSED", `the guest cannot evaluate code: ${cause.message}`, {
+          hint: "Bake from an image that has python3, or run a command in place of --eval.",
+          cause,
+        });
+      });
+  }
+}
+
+function line(message: object): Buffer {
+  return Buffer.from(`${JSON.stringify(message)}\n`);
+}
+
+function lostInterpreter(code: number): Answer {
+  const how = code < 0 ? `was ended by signal ${-code}` : `exited with status ${code}`;
+  return { result: null, error: `the interpreter ${how}, and its variables are lost`, traceback: null };
+}
+
+/** Skips other lines: a fork can inherit the answer, or half of it, to a request that its source made. */
+function answerReader(id: string, onAnswer: (answer: Answer) => void): (data: Buffer) => void {
+  let current = new CappedBuffer(MAX_ANSWER);
+  const text = (value: unknown): string | null => (typeof value === "string" ? value : null);
+  return (data) => {
+    let rest = data;
+    for (let end = rest.indexOf("\n"); end >= 0; end = rest.indexOf("\n")) {
+      current.add(rest.subarray(0, end));
+      const answer = current.bytes.includes(id) ? parseObject(current.bytes) : undefined;
+      if (answer)
+        onAnswer({
+          result: text(answer.result),
+          error: text(answer.error),
+          traceback: text(answer.traceback),
+        });
+      current = new CappedBuffer(MAX_ANSWER);
+      rest = rest.subarray(end + 1);
+    }
+    current.add(rest);
+  };
+}
+
+function parseObject(bytes: Buffer): Record<string, unknown> {
+  try {
+    return Object(JSON.parse(bytes.toString()));
+  } catch {
+    return { error: "the interpreter's answer is not JSON" };
+  }
+}

@@ -1,0 +1,51 @@
+export interface WatchdogActions {
+  /** Half of the patience has passed: ask for a sign of life. */
+  onSilence(): void;
+  onHang(seconds: number): void;
+}
+
+/**
+ * Tells a guest that hangs from one whose command is merely long. It runs only while someone waits, so
+ * an idle guest is never woken, and it counts ticks, so a stall of this process is not the guest's fault.
+ */
+export class Watchdog {
+  readonly #patienceSeconds: () => number;
+  readonly #actions: WatchdogActions;
+  #waiting = 0;
+  #silentSeconds = 0;
+  #hasAsked = false;
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(patienceSeconds: () => number, actions: WatchdogActions) {
+    this.#patienceSeconds = patienceSeconds;
+    this.#actions = actions;
+  }
+
+  feed(): void {
+    this.#silentSeconds = 0;
+    this.#hasAsked = false;
+  }
+
+  async during<T>(wait: Promise<T>): Promise<T> {
+    if (this.#waiting++ === 0) {
+      this.feed();
+      this.#timer = setInterval(() => this.#tick(), 1000);
+    }
+    try {
+      return await wait;
+    } finally {
+      if (--this.#waiting === 0) clearInterval(this.#timer);
+    }
+  }
+
+  #tick(): void {
+    const patience = this.#patienceSeconds();
+    if (++this.#silentSeconds >= patience && this.#hasAsked) {
+      clearInterval(this.#timer);
+      this.#actions.onHang(this.#silentSeconds);
+    } else if (this.#silentSeconds >= patience / 2 && !this.#hasAsked) {
+      this.#hasAsked = true;
+      this.#actions.onSilence();
+    }
+  }
+}

@@ -1,0 +1,142 @@
+import { stat } from "node:fs/promises";
+import { ForkdError } from "../../schemas/errors.js";
+import { MAX_MEMORY_MIB, MAX_VCPUS, type Platform } from "../../schemas/platform.js";
+import type { WorkOptions } from "../../schemas/progress.js";
+import type { Step } from "../../schemas/recipe.js";
+import type { Lease, RestoredFile } from "../../store/types.js";
+import { Agent } from "../agent/agent.js";
+import { AGENT_PROTOCOL } from "../agent/protocol.js";
+import type { Engine } from "../engine.js";
+import { ARCH } from "../host/check-platform.js";
+import { imageDefaults } from "../image-defaults.js";
+import { DEVICE_LAYOUT, STATE_VERSION } from "../monitor/protocol.js";
+import { startZygote } from "../monitor/zygote.js";
+import { Guest } from "../sandbox.js";
+
+export const DEFAULT_MEMORY_MIB = 512;
+export const MIN_MEMORY_MIB = 128;
+
+const KERNEL_COMMAND_LINE = [
+  // A console that only prints, and a panic that ends the machine at once.
+  "earlyprintk=ttyS0,keep 8250.nr_uarts=0 loglevel=4 panic=-1 reboot=t",
+  // Freed pages are zero, so they are never stored, and hold no secret.
+  "init_on_free=1",
+  // kvmclock survives a move to another host. Watchdogs would wake every idle guest.
+  "clocksource=kvm-clock tsc=nowatchdog nowatchdog",
+  // A huge page would make a fork copy 2 MiB to zero it.
+  "transparent_hugepage=madvise",
+  // The boundary is the virtual machine, and the host guards that. These would depend on the baking CPU.
+  "mitigations=off",
+  "pci=off no_timer_check cryptomgr.notests audit=0",
+].join(" ");
+
+export interface MachineOptions {
+  /** By default 512. */
+  memoryMib?: number | undefined;
+  /** By default 1. */
+  vcpus?: number | undefined;
+  /** `host` lets the guest use all that this CPU has, such as AVX-512, and so resume on fewer hosts. */
+  cpu?: "portable" | "host" | undefined;
+}
+
+export interface BootSource {
+  guest: "linux" | "probe";
+  /** Host paths, by their names in the snapshot. */
+  files: { "rootfs.ext4": string; vmlinux: string; initrd?: string };
+  image: Extract<Step, { kind: "image" }>;
+}
+
+export function checkMachine({
+  memoryMib = DEFAULT_MEMORY_MIB,
+  vcpus = 1,
+}: MachineOptions): [number, number] {
+  const check = (value: number, what: string, min: number, max: number): number => {
+    if (Number.isInteger(value) && value >= min && value <= max) return value;
+    throw new ForkdError("FORKD_BAD_INPUT", `a guest cannot have ${value} ${what}`, {
+      hint: `Give it ${min} to ${max}.`,
+    });
+  };
+  return [
+    check(memoryMib, "MiB of memory", MIN_MEMORY_MIB, MAX_MEMORY_MIB),
+    check(vcpus, "vCPUs", 1, MAX_VCPUS),
+  ];
+}
+
+/** Stores the untouched files as a root link, boots them, and lends the running guest to `use`. */
+export async function withBootedGuest<T>(
+  engine: Engine,
+  lease: Lease,
+  { guest, files, image }: BootSource,
+  options: MachineOptions & WorkOptions,
+  use: (guest: Guest) => Promise<T>,
+): Promise<T> {
+  const [memoryMib, vcpus] = checkMachine(options);
+  const sources = Object.entries(files).map(([name, path]) => [name, { kind: "full", path }]);
+  const [supervisor, root] = await both(
+    engine.supervisorFor(guest, options),
+    lease.addLink(
+      { parent: undefined, files: Object.fromEntries(sources), recipe: [image], platform: undefined },
+      options,
+    ),
+  );
+  const zygote = await startZygote(supervisor, {
+    disk: await wholeFile(files["rootfs.ext4"]),
+    kernel: await wholeFile(files.vmlinux),
+    initrd: files.initrd ? await wholeFile(files.initrd) : undefined,
+    boot: { memoryMib, vcpus, hostCpu: options.cpu === "host", commandLine: KERNEL_COMMAND_LINE },
+  });
+  const platform: Platform = {
+    arch: ARCH,
+    guest,
+    state_version: STATE_VERSION,
+    device_layout: DEVICE_LAYOUT,
+    agent_protocol: AGENT_PROTOCOL,
+    cpu: zygote.cpu,
+    vcpus,
+    memory_mib: memoryMib,
+  };
+  const booted = new Guest(new Agent(zygote, "boot", engine.hosts.patienceOf(supervisor)), {
+    snapshot: root,
+    platform,
+    constantFiles: Object.keys(files).filter((name) => name !== "rootfs.ext4"),
+    defaults: async () => imageDefaults([image]),
+  });
+  try {
+    return await withGuest(booted, options, async () => {
+      await booted.agent.ready;
+      return use(booted);
+    });
+  } finally {
+    await zygote.stop();
+  }
+}
+
+/** Kills the guest when `work` ends, or as soon as the signal asks. */
+export async function withGuest<T>(
+  guest: Guest,
+  { signal }: WorkOptions,
+  work: () => Promise<T>,
+): Promise<T> {
+  const kill = (): Promise<void> => guest.kill();
+  signal?.addEventListener("abort", kill);
+  try {
+    signal?.throwIfAborted();
+    return await work();
+  } catch (error) {
+    signal?.throwIfAborted();
+    throw error;
+  } finally {
+    signal?.removeEventListener("abort", kill);
+    await kill();
+  }
+}
+
+/** Waits for both even if one fails, so that neither outlasts the lease. */
+export async function both<A, B>(first: Promise<A>, second: Promise<B>): Promise<[A, B]> {
+  await Promise.allSettled([first, second]);
+  return [await first, await second];
+}
+
+async function wholeFile(path: string): Promise<RestoredFile> {
+  return { path, size: (await stat(path)).size, overlay: undefined };
+}

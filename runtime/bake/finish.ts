@@ -1,0 +1,45 @@
+import type { Digest } from "../../schemas/digest.js";
+import { blobsOf } from "../../schemas/manifest.js";
+import type { Recipe } from "../../schemas/recipe.js";
+import type { Lease, Store } from "../../store/types.js";
+import type { Guest } from "../sandbox.js";
+import { type BakeStep, runSteps, type StepOptions } from "./steps.js";
+
+export interface BakeOptions extends StepOptions {
+  /** The new snapshot's name. An old snapshot of that name is replaced only once the new one is whole. */
+  tag: string;
+  steps?: BakeStep[] | undefined;
+}
+
+export interface BakeResult {
+  tag: string;
+  digest: Digest;
+  /** Compressed: of the newest link, and of the whole chain. */
+  linkBytes: number;
+  totalBytes: number;
+  /** How long the guest stood still for the capture. */
+  pauseMs: number;
+}
+
+/** Runs a bake's steps in its guest, then captures the guest and names the result. */
+export async function finishBake(
+  store: Store,
+  lease: Lease,
+  guest: Guest,
+  before: Recipe,
+  options: BakeOptions,
+): Promise<BakeResult> {
+  const recipe = [...before, ...(await runSteps(guest, options.steps ?? [], options))];
+  if (guest.origin.platform.guest === "linux") await guest.interpreter.freeze();
+  const { snapshot, pauseMs } = await guest.capture(lease, recipe, { ...options, syncDisk: true });
+  await store.setTag(options.tag, snapshot, { ...options, replace: true });
+  const bytesOf = (links: typeof snapshot.links): number =>
+    blobsOf({ links }).reduce((sum, { size }) => sum + size, 0);
+  return {
+    tag: options.tag,
+    digest: snapshot.digest,
+    linkBytes: bytesOf(snapshot.links.slice(-1)),
+    totalBytes: bytesOf(snapshot.links),
+    pauseMs,
+  };
+}

@@ -1,0 +1,22 @@
+import { parseLocalTag } from "../../schemas/reference.js";
+import type { Engine, FetchOptions } from "../engine.js";
+import type { Guest } from "../sandbox.js";
+import { withGuest } from "./boot.js";
+import { type BakeOptions, type BakeResult, finishBake } from "./finish.js";
+import { checkSteps } from "./steps.js";
+
+export interface SnapshotDiffOptions extends BakeOptions, FetchOptions {}
+
+/** Forks `from`, runs the steps in the child, and stores what they changed as a link over it. */
+export async function snapshotDiff(
+  engine: Engine,
+  from: string,
+  options: SnapshotDiffOptions,
+): Promise<BakeResult> {
+  const tag = parseLocalTag(options.tag);
+  checkSteps(options.steps ?? []);
+  const [guest] = (await engine.fork(from, { ...options, n: 1 })) as [Guest];
+  return withGuest(guest, options, () =>
+    engine.withLease((lease) => finishBake(engine.store, lease, guest, [], { ...options, tag })),
+  );
+}

@@ -1,0 +1,129 @@
+import { ForkdError } from "../schemas/errors.js";
+import type { Manifest } from "../schemas/manifest.js";
+import type { Platform } from "../schemas/platform.js";
+import type { WorkOptions } from "../schemas/progress.js";
+import type { Lease, Store } from "../store/types.js";
+import { Agent } from "./agent/agent.js";
+import { findSnapshot, type PullPolicy } from "./find-snapshot.js";
+import { checkCpu, checkFormat } from "./host/check-platform.js";
+import { type HostSettings, Hosts } from "./hosts.js";
+import type { Supervisor } from "./monitor/supervisor.js";
+import { Guest } from "./sandbox.js";
+import { type Template, Templates } from "./templates.js";
+
+export const MAX_CHILDREN = 10_000;
+/** Requests go out in groups of this many, so that the monitor works while we prepare the next. */
+const FORKS_PER_WRITE = 8;
+
+export interface EngineSettings extends HostSettings {
+  /** For references without a host. By default `FORKD_HUB_URL`. */
+  hub?: string | undefined;
+  /** By default `FORKD_HUB_TOKEN`. */
+  token?: string | undefined;
+}
+
+export interface FetchOptions extends WorkOptions {
+  /** When to ask the hub; by default only for a snapshot that is `missing`. */
+  pull?: PullPolicy | undefined;
+}
+
+export interface ForkOptions extends FetchOptions {
+  /** How many children; by default one. */
+  n?: number | undefined;
+}
+
+/** Finds, loads and forks snapshots. Baking, the benchmark and the public `Runtime` are built on it. */
+export class Engine {
+  readonly store: Store;
+  readonly hosts: Hosts;
+  readonly #settings: EngineSettings;
+  readonly #templates: Templates;
+  #isClosed = false;
+
+  constructor(store: Store, settings: EngineSettings) {
+    this.store = store;
+    this.hosts = new Hosts(store, settings);
+    this.#settings = settings;
+    this.#templates = new Templates(store);
+  }
+
+  /** Resolves when every child has answered. If one fails, none is left. */
+  async fork(name: string, options: ForkOptions = {}): Promise<Guest[]> {
+    const { n = 1 } = options;
+    if (!Number.isInteger(n) || n < 1 || n > MAX_CHILDREN) {
+      throw new ForkdError("FORKD_BAD_INPUT", `cannot fork ${n} children`, {
+        hint: `Ask for 1 to ${MAX_CHILDREN}.`,
+      });
+    }
+    const template = await this.prepare(name, options);
+    let guests: Guest[] = [];
+    try {
+      guests = await this.forkTemplate(template, n, options);
+      return guests;
+    } finally {
+      Promise.all(guests.map((guest) => guest.ended)).then(template.release);
+    }
+  }
+
+  /** Fetches, restores and loads a snapshot, as far as that has not been done. */
+  prepare(name: string, options: FetchOptions): Promise<Template & { release(): void }> {
+    const admit = async (manifest: Manifest): Promise<[Platform, Supervisor]> => {
+      const platform = checkFormat(name, manifest.platform);
+      const supervisor = await this.supervisorFor(platform.guest, options);
+      checkCpu(name, platform, await supervisor.cpu);
+      return [platform, supervisor];
+    };
+    return this.withLease(async (lease) => {
+      const { hub, token } = this.#settings;
+      const accept = async (manifest: Manifest): Promise<void> => void (await admit(manifest));
+      const snapshot = await findSnapshot(this.store, lease, name, { ...options, hub, token, accept });
+      return this.#templates.acquire(name, snapshot, ...(await admit(snapshot)), options);
+    });
+  }
+
+  async forkTemplate({ zygote, origin }: Template, n: number, { signal }: WorkOptions): Promise<Guest[]> {
+    signal?.throwIfAborted();
+    const patience = this.hosts.patienceOf(zygote.supervisor);
+    const guests = Array.from({ length: n }, (_, index) => {
+      const guest = new Guest(new Agent(zygote, "resume", patience), origin);
+      if (origin.platform.guest === "linux") guest.interpreter.reseed();
+      if (index % FORKS_PER_WRITE === 0) zygote.supervisor.flush();
+      return guest;
+    });
+    const killAll = (): Promise<unknown> => Promise.all(guests.map((guest) => guest.kill()));
+    signal?.addEventListener("abort", killAll);
+    try {
+      await Promise.all(guests.map((guest) => guest.agent.ready));
+      signal?.throwIfAborted();
+      return guests;
+    } catch (error) {
+      await killAll();
+      signal?.throwIfAborted();
+      throw error;
+    } finally {
+      signal?.removeEventListener("abort", killAll);
+    }
+  }
+
+  supervisorFor(guest: string, options: WorkOptions): Promise<Supervisor> {
+    if (this.#isClosed)
+      throw new ForkdError("FORKD_USAGE", "the runtime has been closed", { hint: "Open a new one." });
+    return this.hosts.supervisorFor(guest, options);
+  }
+
+  async withLease<T>(work: (lease: Lease) => Promise<T>): Promise<T> {
+    const lease = await this.store.lease();
+    try {
+      return await work(lease);
+    } finally {
+      await lease.close();
+    }
+  }
+
+  /** Kills every guest, and waits until its processes are gone. */
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    await this.hosts.close();
+    await this.#templates.close();
+  }
+}

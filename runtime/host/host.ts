@@ -1,0 +1,53 @@
+import { type ChildProcess, spawn } from "node:child_process";
+import type { Duplex } from "node:stream";
+import { nativeProgram } from "../native-program.js";
+import type { Route } from "./route.js";
+
+const KEPT_LOG = 8192;
+
+/** A file as the supervisor can open it. */
+export interface SharedFile {
+  name: string;
+  release(): Promise<void>;
+}
+
+/** A running supervisor, wherever it runs. Nothing else in the runtime knows which route it took. */
+export interface Host {
+  route: Route;
+  stream: Duplex;
+  /** Where the supervisor makes disk overlays. */
+  overlayFolder: string;
+  /** With `writableSize`, the supervisor may write up to that many bytes to the existing file. */
+  share(path: string, writableSize?: number): Promise<SharedFile>;
+  /** Resolves to the end of what the host printed, once its process is gone. */
+  ended: Promise<string>;
+  stop(): void;
+}
+
+/**
+ * Runs forkd-vmm with `sockets` sockets from descriptor 3 on. It gets a session of its own, so that
+ * Ctrl-C reaches only us, and it ends with us because it watches its socket or its parent.
+ */
+export function spawnMonitor(
+  args: string[],
+  sockets: number,
+): { child: ChildProcess; sockets: Duplex[]; ended: Promise<string> } {
+  const child = spawn(nativeProgram("vmm"), args, {
+    stdio: ["ignore", "pipe", "pipe", ...Array<"pipe">(sockets).fill("pipe")],
+    detached: true,
+  });
+  let log = "";
+  const keep = (text: unknown): void => {
+    log = (log + text).slice(-KEPT_LOG);
+  };
+  child.stdout?.on("data", keep);
+  child.stderr?.on("data", keep);
+  child.on("error", keep);
+  const streams = child.stdio.slice(3) as Duplex[];
+  // A broken socket means that the process has ended, which `ended` reports.
+  for (const stream of streams) stream.on("error", () => {});
+  const ended = new Promise<string>((resolve) => {
+    child.on("close", (code, signal) => resolve(log.trim() || `it ended with ${signal ?? `status ${code}`}`));
+  });
+  return { child, sockets: streams, ended };
+}

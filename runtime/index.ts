@@ -1,0 +1,12 @@
+export { type ErrorCode, ForkdError } from "../schemas/errors.js";
+export type { ProgressEvent } from "../schemas/progress.js";
+export type { ExecOptions, ExecResult } from "./agent/exec.js";
+export type { EvalResult } from "./agent/interpreter.js";
+export type { RunOptions } from "./agent/output.js";
+export type { BakeResult } from "./bake/finish.js";
+export type { FromImageOptions } from "./bake/from-image.js";
+export type { SnapshotDiffOptions } from "./bake/snapshot-diff.js";
+export type { BakeStep } from "./bake/steps.js";
+export type { ForkOptions } from "./engine.js";
+export { openRuntime, type Runtime, type RuntimeOptions } from "./open-runtime.js";
+export type { Sandbox } from "./sandbox.js";

@@ -1,0 +1,137 @@
+import { writeFile } from "node:fs/promises";
+import { setTimeout } from "node:timers/promises";
+import { ForkdError } from "../../schemas/errors.js";
+import type { FileSource } from "../../store/types.js";
+import { type Deferred, deferred } from "../deferred.js";
+import { type Reader, timespec, u32 } from "../wire.js";
+import { MonitorMessage } from "./protocol.js";
+import { type CaptureTrailer, maxCaptureSize, readCapture } from "./read-capture.js";
+import { type Ending, monitorFailed } from "./supervisor.js";
+import type { Zygote } from "./zygote.js";
+
+const CONSOLE_LINES = 40;
+const CONSOLE_WAIT_MS = 10_000;
+
+export interface MachineListener {
+  /** May throw `WireError`, which ends the machine. */
+  onAgentBytes(bytes: Buffer): void;
+  onEnd(error: ForkdError): void;
+}
+
+/** One child of a zygote: a KVM virtual machine in a process of its own. */
+export class Machine {
+  readonly zygote: Zygote;
+  /** Of the monitor's process, on the machine that runs it. */
+  pid: number | undefined;
+  readonly #id: number;
+  readonly #ended = deferred<ForkdError>();
+  #verdict: ForkdError | undefined;
+  #console: Deferred<string> | undefined;
+  #capture: { onBegun(pauseMs: number): void; done: Deferred<CaptureTrailer> } | undefined;
+
+  /** The guest finds `firstInput` waiting when it starts. */
+  constructor(zygote: Zygote, firstInput: Uint8Array, listener: MachineListener) {
+    this.zygote = zygote;
+    this.#id = zygote.supervisor.addPeer({
+      onMessage: (type, payload) =>
+        type === MonitorMessage.agentBytes
+          ? listener.onAgentBytes(payload.rest())
+          : this.#onMessage(type, payload),
+      onEnd: (ending) => {
+        const error = this.#verdict ?? guestError("FORKD_GUEST_FAILED", ending);
+        this.#capture?.done.reject(error);
+        this.#console?.resolve(ending.console);
+        listener.onEnd(error);
+        this.#ended.resolve(error);
+      },
+    });
+    // The emulated host has no clock of its own to trust, and guests take their time from it.
+    if (zygote.supervisor.host.route === "emulated")
+      this.#send(MonitorMessage.setClock, timespec(Date.now()));
+    this.#send(MonitorMessage.fork, u32(zygote.id), firstInput);
+  }
+
+  /** Resolves to the reason, once the process is gone. */
+  get ended(): Promise<ForkdError> {
+    return this.#ended.promise;
+  }
+
+  sendToAgent(bytes: Uint8Array): void {
+    this.#send(MonitorMessage.agentBytes, bytes);
+  }
+
+  /** What still waits for the guest fails with `reason`. */
+  async kill(reason = new ForkdError("FORKD_GUEST_FAILED", "the sandbox was killed")): Promise<void> {
+    this.#verdict ??= reason;
+    this.#send(MonitorMessage.kill);
+    await this.ended;
+  }
+
+  /** Kills a guest that no longer answers, with the end of its console in the error. */
+  async killHung(seconds: number): Promise<void> {
+    this.#console = deferred();
+    this.#send(MonitorMessage.console);
+    const console = await Promise.race([
+      this.#console.promise,
+      setTimeout(CONSOLE_WAIT_MS, "", { ref: false }),
+    ]);
+    await this.kill(
+      guestError("FORKD_GUEST_TIMEOUT", { reason: `it gave no answer for ${seconds} s`, console }),
+    );
+  }
+
+  /**
+   * Writes what changed since the last capture that was kept to `path`, and hands it to `keep`. If that
+   * throws, the next capture has these changes too. The guest runs again from `onBegun` on. One at a time.
+   */
+  async capture<T>(
+    path: string,
+    onBegun: (pauseMs: number) => void,
+    keep: (files: Record<string, FileSource>) => Promise<T>,
+  ): Promise<T> {
+    await writeFile(path, "", { mode: 0o600 });
+    const file = await this.zygote.supervisor.host.share(path, maxCaptureSize(this.zygote));
+    const done = deferred<CaptureTrailer>();
+    let isKept = false;
+    try {
+      this.#capture = { onBegun, done };
+      this.#send(MonitorMessage.capture, Buffer.from(file.name));
+      const trailer = await Promise.race([done.promise, this.ended.then((error) => Promise.reject(error))]);
+      const result = await keep(await readCapture(path, trailer, this.zygote));
+      isKept = true;
+      return result;
+    } finally {
+      this.#capture = undefined;
+      this.#send(MonitorMessage.endCapture, u32(isKept ? 1 : 0));
+      await file.release();
+    }
+  }
+
+  #send(type: number, ...parts: Uint8Array[]): void {
+    this.zygote.supervisor.send(type, this.#id, ...parts);
+  }
+
+  #onMessage(type: number, payload: Reader): void {
+    if (type === MonitorMessage.started) this.pid = payload.u32();
+    if (type === MonitorMessage.console) this.#console?.resolve(payload.rest().toString());
+    if (type === MonitorMessage.captureBegun) this.#capture?.onBegun(Number(payload.i64()) / 1000);
+    if (type === MonitorMessage.captured) {
+      this.#capture?.done.resolve({ offset: Number(payload.i64()), size: Number(payload.i64()) });
+    }
+    if (type === MonitorMessage.captureFailed) {
+      this.#capture?.done.reject(monitorFailed(`the guest could not be captured: ${payload.rest()}`));
+    }
+  }
+}
+
+function guestError(
+  code: "FORKD_GUEST_FAILED" | "FORKD_GUEST_TIMEOUT",
+  { reason, console }: Ending,
+): ForkdError {
+  const tail = console.trimEnd().split("\n").slice(-CONSOLE_LINES).join("\n");
+  return new ForkdError(code, `the guest stopped: ${reason}`, {
+    hint: tail
+      ? `The end of its console:\n${tail}`
+      : "Its console is empty. `forkd doctor` checks this host.",
+  });
+}

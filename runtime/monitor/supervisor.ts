@@ -1,0 +1,151 @@
+import { ForkdError } from "../../schemas/errors.js";
+import { type Deferred, deferred } from "../deferred.js";
+import type { Host } from "../host/host.js";
+import { encodeFrame, FrameSplitter, Reader, sized, u32, WireError } from "../wire.js";
+import {
+  DEVICE_LAYOUT,
+  type HostCpu,
+  MAX_MONITOR_PAYLOAD,
+  MONITOR_PROTOCOL,
+  MonitorMessage,
+  readCpu,
+  STATE_VERSION,
+} from "./protocol.js";
+
+const START_LIMIT_MS = 300_000;
+
+/** Why a zygote or a child is no more. */
+export interface Ending {
+  /** What its monitor said, or else how its process ended. */
+  reason: string;
+  /** The end of the guest's console. */
+  console: string;
+}
+
+export interface PeerListener {
+  /** May throw `WireError`, which ends this peer alone. */
+  onMessage(type: number, payload: Reader): void;
+  onEnd(ending: Ending): void;
+}
+
+/** The runtime's end of the supervisor's protocol. It hands each message to the zygote or child it is about. */
+export class Supervisor {
+  readonly host: Host;
+  /** Rejects if the monitor does not come up. */
+  readonly cpu: Promise<HostCpu>;
+  readonly #peers = new Map<number, { listener: PeerListener; failure?: Ending }>();
+  #nextId = 1;
+  #outgoing: Buffer[] = [];
+  #ending: Ending | undefined;
+
+  constructor(host: Host) {
+    this.host = host;
+    const splitter = new FrameSplitter(MAX_MONITOR_PAYLOAD);
+    host.stream.on("data", (chunk: Buffer) => {
+      for (const { type, id, payload } of splitter.push(chunk)) this.#dispatch(type, id, payload);
+    });
+    host.ended.then((log) => {
+      const what = host.route === "emulated" ? "the emulated host" : "the supervisor";
+      this.#ending = { reason: `${what} stopped: ${log}`, console: "" };
+      for (const { listener } of this.#peers.values()) listener.onEnd(this.#ending);
+      this.#peers.clear();
+    });
+    this.cpu = this.#greet();
+  }
+
+  get peerCount(): number {
+    return this.#peers.size;
+  }
+
+  /** Returns a new id, whose messages go to `listener` until it ends. */
+  addPeer(listener: PeerListener): number {
+    const id = this.#nextId++;
+    const ending = this.#ending;
+    if (ending) queueMicrotask(() => listener.onEnd(ending));
+    else this.#peers.set(id, { listener });
+    return id;
+  }
+
+  /** Messages of one turn of the event loop go out together. */
+  send(type: number, id: number, ...parts: Uint8Array[]): void {
+    if (this.#outgoing.push(encodeFrame(type, id, parts)) === 1) process.nextTick(() => this.flush());
+  }
+
+  flush(): void {
+    if (this.#outgoing.length > 0 && this.host.stream.writable)
+      this.host.stream.write(Buffer.concat(this.#outgoing));
+    this.#outgoing = [];
+  }
+
+  /** `MemAvailable` of the machine that the monitor runs on. */
+  async availableKib(): Promise<number> {
+    const meminfo = (await this.#ask(MonitorMessage.memoryUse)).rest().toString();
+    return Number(/^MemAvailable:\s*(\d+)/m.exec(meminfo)?.[1]);
+  }
+
+  async stop(): Promise<void> {
+    this.host.stop();
+    await this.host.ended;
+  }
+
+  #ask(type: number, ...parts: Uint8Array[]): Promise<Reader> {
+    const answer: Deferred<Reader> = deferred();
+    const id = this.addPeer({
+      onMessage: (_type, payload) => {
+        this.#peers.delete(id);
+        answer.resolve(payload);
+      },
+      onEnd: ({ reason }) => answer.reject(monitorFailed(reason)),
+    });
+    this.send(type, id, ...parts);
+    return answer.promise;
+  }
+
+  async #greet(): Promise<HostCpu> {
+    const limit = setTimeout(() => this.host.stop(), START_LIMIT_MS);
+    try {
+      // Linux drops what reaches a virtio port before it is opened, so the supervisor speaks first.
+      await new Promise((resolve) => {
+        this.host.stream.once("data", resolve);
+        this.host.ended.then(resolve);
+      });
+      const answer = await this.#ask(
+        MonitorMessage.hello,
+        u32(MONITOR_PROTOCOL),
+        sized(this.host.overlayFolder),
+      );
+      if (answer.u32() !== STATE_VERSION || answer.u32() !== DEVICE_LAYOUT) {
+        throw monitorFailed("forkd-vmm was built from another version of forkd");
+      }
+      return { ...readCpu(answer), scalesTsc: answer.u32() !== 0 };
+    } finally {
+      clearTimeout(limit);
+    }
+  }
+
+  #dispatch(type: number, id: number, payload: Buffer): void {
+    const peer = this.#peers.get(id);
+    if (!peer) return;
+    if (type === MonitorMessage.ended) {
+      this.#peers.delete(id);
+      peer.listener.onEnd(peer.failure ?? { reason: `its monitor ${payload}`, console: "" });
+      return;
+    }
+    if (peer.failure) return;
+    try {
+      const reader = new Reader(payload);
+      if (type === MonitorMessage.failed) peer.failure = { reason: reader.text(), console: reader.text() };
+      else peer.listener.onMessage(type, reader);
+    } catch (error) {
+      if (!(error instanceof WireError)) throw error;
+      peer.failure = { reason: `it broke the protocol: ${error.message}`, console: "" };
+    }
+    if (peer.failure) this.send(MonitorMessage.kill, id);
+  }
+}
+
+export function monitorFailed(reason: string): ForkdError {
+  return new ForkdError("FORKD_MONITOR_FAILED", `the monitor failed: ${reason}`, {
+    hint: "`forkd doctor` checks this host, and `forkd verify` the store.",
+  });
+}

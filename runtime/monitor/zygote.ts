@@ -1,0 +1,91 @@
+import type { RestoredFile } from "../../store/types.js";
+import { deferred } from "../deferred.js";
+import type { SharedFile } from "../host/host.js";
+import { sized, textList, u32, u64 } from "../wire.js";
+import { type Cpu, MonitorMessage, readCpu } from "./protocol.js";
+import { monitorFailed, type Supervisor } from "./supervisor.js";
+
+export interface BootSettings {
+  memoryMib: number;
+  vcpus: number;
+  hostCpu: boolean;
+  commandLine: string;
+}
+
+/** A machine to resume, or one to boot. */
+export type ZygoteSource = { disk: RestoredFile } & (
+  | { memory: RestoredFile; state: Uint8Array }
+  | { kernel: RestoredFile; initrd?: RestoredFile; boot: BootSettings }
+);
+
+export interface Zygote {
+  supervisor: Supervisor;
+  id: number;
+  cpu: Cpu;
+  memorySize: number;
+  diskSize: number;
+  /** Resolves when its process is gone, for whatever reason. Its children live on. */
+  ended: Promise<void>;
+  /** Only once its children have ended, because they use its files. */
+  stop(): Promise<void>;
+}
+
+export async function startZygote(supervisor: Supervisor, source: ZygoteSource): Promise<Zygote> {
+  const [resume, cold] = "boot" in source ? [undefined, source] : [source, undefined];
+  const images = [source.disk, resume?.memory, cold?.kernel, cold?.initrd];
+  const ready = deferred<Cpu>();
+  const ended = deferred();
+  const shared: SharedFile[] = [];
+  const id = supervisor.addPeer({
+    onMessage: (_type, payload) => ready.resolve(readCpu(payload)),
+    onEnd: ({ reason }) => {
+      ready.reject(monitorFailed(reason));
+      ended.resolve();
+    },
+  });
+  const stop = async (): Promise<void> => {
+    supervisor.send(MonitorMessage.kill, id);
+    await ended.promise;
+    await Promise.all(shared.splice(0).map((file) => file.release()));
+  };
+
+  try {
+    for (const path of images.flatMap(pathsOf)) shared.push(await supervisor.host.share(path));
+    const bootSize = (cold?.boot.memoryMib ?? 0) * 2 ** 20;
+    supervisor.send(
+      MonitorMessage.startZygote,
+      id,
+      textList(shared.map((file) => file.name)),
+      ...images.flatMap(describeImage),
+      sized(resume?.state ?? ""),
+      u64(bootSize),
+      u32(cold?.boot.vcpus ?? 0),
+      u32(cold?.boot.hostCpu ? 1 : 0),
+      sized(cold?.boot.commandLine ?? ""),
+    );
+    const cpu = await ready.promise;
+    const memorySize = resume?.memory.size ?? bootSize;
+    return { supervisor, id, cpu, memorySize, diskSize: source.disk.size, ended: ended.promise, stop };
+  } catch (error) {
+    await stop();
+    throw error;
+  }
+}
+
+function pathsOf(file: RestoredFile | undefined): string[] {
+  return [...(file?.size ? [file.path] : []), ...(file?.overlay?.runs.length ? [file.overlay.path] : [])];
+}
+
+function describeImage(file: RestoredFile | undefined): Uint8Array[] {
+  const runs = (pairs: Uint32Array = new Uint32Array()): Uint8Array[] => [
+    u32(pairs.length / 2),
+    new Uint8Array(pairs.buffer, pairs.byteOffset, pairs.byteLength),
+  ];
+  const overlay = file?.overlay;
+  return [
+    u64(file?.size ?? 0),
+    u64(overlay?.offset ?? 0),
+    ...runs(overlay?.runs),
+    ...runs(overlay?.zeroRuns),
+  ];
+}

@@ -1,0 +1,56 @@
+import { openStore } from "../store/open-store.js";
+import type { BakeResult } from "./bake/finish.js";
+import type { FromImageOptions } from "./bake/from-image.js";
+import type { SnapshotDiffOptions } from "./bake/snapshot-diff.js";
+import { Engine, type EngineSettings, type ForkOptions } from "./engine.js";
+import type { Sandbox } from "./sandbox.js";
+
+export interface RuntimeOptions extends EngineSettings {
+  /** The local store. By default `FORKD_HOME`. */
+  home?: string | undefined;
+}
+
+/** Bakes and forks snapshots in this process, with no daemon. Its guests end with it. */
+export interface Runtime extends AsyncDisposable {
+  /** Fetches a missing snapshot first. Resolves when every child has answered; if one fails, none is left. */
+  fork(name: string, options?: ForkOptions): Promise<Sandbox[]>;
+  /** Boots a root file system or a container image, and stores the running machine. */
+  fromImage(image: string, options: FromImageOptions): Promise<BakeResult>;
+  /** Runs steps in a fork of `from`, and stores what they changed as a link over it. */
+  snapshotDiff(from: string, options: SnapshotDiffOptions): Promise<BakeResult>;
+  /** Kills every guest, and waits until their processes are gone. */
+  close(): Promise<void>;
+}
+
+/**
+ * @example
+ * const runtime = await openRuntime();
+ * const children = await runtime.fork("demo/py-pandas", { n: 10 });
+ * const answers = await Promise.all(children.map((child) => child.eval("int(pandas.Series([1, 2]).sum())")));
+ * await runtime.close();
+ */
+export async function openRuntime(options: RuntimeOptions = {}): Promise<Runtime> {
+  const engine = new Engine(await openStore(options.home), options);
+  return {
+    fork: (name, options) => engine.fork(name, options),
+    fromImage: async (image, options) =>
+      (await import("./bake/from-image.js")).fromImage(engine, image, options),
+    snapshotDiff: async (from, options) =>
+      (await import("./bake/snapshot-diff.js")).snapshotDiff(engine, from, options),
+    close: () => engine.close(),
+    [Symbol.asyncDispose]: () => engine.close(),
+  };
+}
+
+/** For the command line: an engine that is closed when `work` ends. */
+export async function withEngine<T>(
+  options: RuntimeOptions,
+  work: (engine: Engine) => Promise<T>,
+): Promise<T> {
+  const engine = new Engine(await openStore(options.home), options);
+  try {
+    return await work(engine);
+  } finally {
+    await engine.close();
+  }
+}

@@ -1,0 +1,122 @@
+import { randomBytes } from "node:crypto";
+import { rm } from "node:fs/promises";
+import { join } from "node:path";
+import type { ForkdError } from "../schemas/errors.js";
+import type { Platform } from "../schemas/platform.js";
+import type { WorkOptions } from "../schemas/progress.js";
+import type { Recipe } from "../schemas/recipe.js";
+import type { FileSource, Lease, Snapshot } from "../store/types.js";
+import type { Agent } from "./agent/agent.js";
+import { type ExecOptions, type ExecResult, exec } from "./agent/exec.js";
+import { GuestFiles } from "./agent/files.js";
+import { type EvalResult, Interpreter } from "./agent/interpreter.js";
+import type { RunOptions } from "./agent/output.js";
+import type { ProcessDefaults } from "./agent/process.js";
+import { oneAtATime } from "./deferred.js";
+
+/** A running guest. Calls reject, with the end of its console, if it crashes or hangs. */
+export interface Sandbox extends AsyncDisposable {
+  readonly id: string;
+  /** Resolves to the reason, once the guest and its process are gone. */
+  readonly ended: Promise<ForkdError>;
+  /** Runs statements and expressions in the guest's warm Python, whose variables last. */
+  eval(code: string, options?: RunOptions): Promise<EvalResult>;
+  /** Runs a program, with no shell. A non-zero exit is a result, not an error. */
+  exec(args: string[], options?: ExecOptions): Promise<ExecResult>;
+  /** May be called more than once. */
+  kill(): Promise<void>;
+}
+
+/** What a guest was started from. */
+export interface Origin {
+  snapshot: Snapshot;
+  platform: Platform;
+  /** The snapshot's files that no guest changes, such as its kernel. */
+  constantFiles: string[];
+  defaults(): Promise<ProcessDefaults>;
+}
+
+export interface CaptureOptions extends WorkOptions {
+  /** Whether the disk must stand on its own, to be booted again. */
+  syncDisk: boolean;
+}
+
+/** A sandbox, with the parts that only the runtime itself uses. */
+export class Guest implements Sandbox {
+  readonly id = `sb-${randomBytes(6).toString("hex")}`;
+  readonly agent: Agent;
+  readonly interpreter: Interpreter;
+  readonly origin: Origin;
+  /** What the next capture is a link over. */
+  #parent: Snapshot;
+  readonly #inTurn = oneAtATime();
+
+  constructor(agent: Agent, origin: Origin) {
+    this.agent = agent;
+    this.origin = origin;
+    this.#parent = origin.snapshot;
+    this.interpreter = new Interpreter(agent, origin.defaults);
+  }
+
+  get ended(): Promise<ForkdError> {
+    return this.agent.machine.ended;
+  }
+
+  eval(code: string, options: RunOptions = {}): Promise<EvalResult> {
+    return this.interpreter.eval(code, options);
+  }
+
+  async exec(args: string[], options: ExecOptions = {}): Promise<ExecResult> {
+    return exec(this.agent, args, { ...options, ...(await this.processSettings(options)) });
+  }
+
+  /** The image's defaults under what a call asks for. */
+  async processSettings({ env, cwd, user }: ProcessDefaults): Promise<ProcessDefaults> {
+    const defaults = await this.origin.defaults();
+    return { env: { ...defaults.env, ...env }, cwd: cwd ?? defaults.cwd, user: user ?? defaults.user };
+  }
+
+  files(user?: string): GuestFiles {
+    return new GuestFiles(this.agent, user);
+  }
+
+  /**
+   * Stores the guest as it is now, as a link over its last capture, or else its origin. The guest runs
+   * on. `lease` holds the result, and must last as long as further captures may follow.
+   */
+  capture(
+    lease: Lease,
+    recipe: Recipe,
+    options: CaptureOptions,
+  ): Promise<{ snapshot: Snapshot; pauseMs: number }> {
+    return this.#inTurn(async () => {
+      const { platform, constantFiles } = this.origin;
+      const inherited = constantFiles.map((name): [string, FileSource] => [name, { kind: "inherit" }]);
+      const path = join(lease.scratch, `capture-${this.id}`);
+      const goOn = await this.agent.quiesce(options.syncDisk);
+      let pauseMs = 0;
+      const onBegun = (ms: number): void => {
+        pauseMs = ms;
+        goOn();
+      };
+      try {
+        this.#parent = await this.agent.machine.capture(path, onBegun, (changed) => {
+          const files = { ...Object.fromEntries(inherited), ...changed };
+          return lease.addLink({ parent: this.#parent, files, recipe, platform }, options);
+        });
+        return { snapshot: this.#parent, pauseMs };
+      } finally {
+        goOn();
+        await rm(path, { force: true });
+      }
+    });
+  }
+
+  kill(): Promise<void> {
+    return this.agent.machine.kill();
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.kill();
+  }
+}
