@@ -1,11 +1,10 @@
 import type { Readable } from "node:stream";
-import { createSecureContext, type SecureContext } from "node:tls";
-import { Agent, type Dispatcher, ProxyAgent } from "undici";
+import { directRoute } from "./direct-route.js";
 import { proxyFor } from "./proxy-for.js";
 import { networkError } from "./registry-error.js";
 import { Reply } from "./reply.js";
+import type { Route } from "./route.js";
 import type { Environment } from "./settings.js";
-import { trustedCertificates } from "./trusted-certificates.js";
 
 /** A body that can be sent again, after a challenge or a redirect. */
 export type Body = Uint8Array | { size: number; open(): Readable };
@@ -20,13 +19,13 @@ export interface Exchange {
 
 /** After an upload's last byte, socket buffers still drain and the registry hashes and stores. */
 const UPLOAD_PATIENCE = 4;
+const CONNECT_MS = 10_000;
 
 /** Sends single HTTP requests, through the proxy and with the authorities that the environment names. */
 export class Connections {
   readonly #env: Environment;
   readonly #stallMs: number;
-  readonly #agents = new Map<string, Dispatcher>();
-  #secureContext: SecureContext | undefined;
+  readonly #routes = new Map<string, Promise<Route>>();
   #directOrigin: string | undefined;
 
   constructor(env: Environment, stallMs: number) {
@@ -36,20 +35,16 @@ export class Connections {
 
   async send({ method, url, headers, body, signal }: Exchange): Promise<Reply> {
     const proxy = url.origin === this.#directOrigin ? undefined : proxyFor(url, this.#env);
-    const agent = this.#agentFor(url, proxy);
+    const route = await this.#routeTo(url, proxy);
     const isStream = body !== undefined && !(body instanceof Uint8Array);
-    const payload = isStream ? body.open() : body;
     try {
-      const response = await agent.request({
-        origin: url.origin,
-        path: url.pathname + url.search,
+      const response = await route.request({
         method,
+        url,
         headers: { "user-agent": "forkd", ...headers, ...(isStream && { "content-length": `${body.size}` }) },
-        body: payload,
+        body: isStream ? body.open() : body,
         signal,
-        headersTimeout: this.#stallMs * (method === "GET" || method === "HEAD" ? 1 : UPLOAD_PATIENCE),
-        bodyTimeout: this.#stallMs,
-        highWaterMark: 1 << 20,
+        patienceMs: this.#stallMs * (method === "GET" || method === "HEAD" ? 1 : UPLOAD_PATIENCE),
       });
       return new Reply(method, url, proxy, response);
     } catch (error) {
@@ -66,23 +61,27 @@ export class Connections {
   }
 
   async close(): Promise<void> {
-    await Promise.all([...this.#agents.values()].map((agent) => agent.destroy()));
+    await Promise.allSettled([...this.#routes.values()].map(async (route) => (await route).close()));
   }
 
-  #agentFor(url: URL, proxy: URL | undefined): Dispatcher {
+  #routeTo(url: URL, proxy: URL | undefined): Promise<Route> {
     const key = `${url.protocol}${proxy ?? ""}`;
-    let agent = this.#agents.get(key);
-    if (!agent) {
-      // Parsing the authorities takes tens of milliseconds, which plain HTTP is spared.
-      if (url.protocol === "https:" || proxy?.protocol === "https:") {
-        this.#secureContext ??= createSecureContext({ ca: trustedCertificates(this.#env) });
-      }
-      const connect = { secureContext: this.#secureContext, timeout: Math.min(this.#stallMs, 10_000) };
-      agent = proxy
-        ? new ProxyAgent({ uri: proxy.href, proxyTunnel: false, proxyTls: connect, requestTls: connect })
-        : new Agent({ connect });
-      this.#agents.set(key, agent);
-    }
-    return agent;
+    const route = this.#routes.get(key) ?? this.#openRoute(url.protocol, proxy);
+    this.#routes.set(key, route);
+    return route;
+  }
+
+  async #openRoute(protocol: string, proxy: URL | undefined): Promise<Route> {
+    // Parsing the authorities takes tens of milliseconds, which plain HTTP is spared.
+    const isSecure = protocol === "https:" || proxy?.protocol === "https:";
+    const secureContext = isSecure ? (await import("./trust.js")).trustedContext(this.#env) : undefined;
+    const settings = {
+      secureContext,
+      connectMs: Math.min(this.#stallMs, CONNECT_MS),
+      stallMs: this.#stallMs,
+    };
+    return proxy
+      ? (await import("./proxy-route.js")).proxyRoute(proxy, settings)
+      : directRoute(protocol, settings);
   }
 }

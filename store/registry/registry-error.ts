@@ -41,9 +41,9 @@ export function redact(url: URL): string {
 }
 
 const UNTRUSTED = /CERT|SELF_SIGNED|UNABLE_TO_VERIFY|UND_ERR_PRX_TLS/;
-const STALLED = /^UND_ERR_(HEADERS|BODY)_TIMEOUT$/;
+const STALLED = /^(ESTALLED|UND_ERR_(HEADERS|BODY)_TIMEOUT)$/;
 const NOT_CONNECTED =
-  /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|E(HOST|NET)UNREACH|UND_ERR_(CONNECT_TIMEOUT|PRX_CONN))$/;
+  /^(ECONNREFUSED|ECONNECT_TIMEOUT|ENOTFOUND|EAI_AGAIN|E(HOST|NET)UNREACH|UND_ERR_(CONNECT_TIMEOUT|PRX_CONN))$/;
 
 /** Explains why a connection failed or broke off. */
 export function networkError(cause: unknown, url: URL, proxy: URL | undefined): RegistryError {

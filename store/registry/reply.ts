@@ -1,6 +1,6 @@
-import type { Dispatcher } from "undici";
 import { ForkdError } from "../../schemas/errors.js";
 import { networkError, RegistryError, redact } from "./registry-error.js";
+import type { RawResponse } from "./route.js";
 
 const MAX_ERROR_BYTES = 1 << 20;
 const RETRYABLE_STATUSES = [408, 425, 429, 500, 502, 503, 504];
@@ -10,13 +10,13 @@ export class Reply {
   readonly method: string;
   readonly url: URL;
   readonly status: number;
-  readonly #response: Dispatcher.ResponseData;
+  readonly #response: RawResponse;
   readonly #proxy: URL | undefined;
 
-  constructor(method: string, url: URL, proxy: URL | undefined, response: Dispatcher.ResponseData) {
+  constructor(method: string, url: URL, proxy: URL | undefined, response: RawResponse) {
     this.method = method;
     this.url = url;
-    this.status = response.statusCode;
+    this.status = response.status;
     this.#response = response;
     this.#proxy = proxy;
     // A body that breaks before anyone reads it must not take the process down; readers still see it.
@@ -69,7 +69,7 @@ export class Reply {
   }
 
   async discard(): Promise<void> {
-    await this.#response.body.dump({ limit: MAX_ERROR_BYTES }).catch(() => {});
+    await this.bytes(MAX_ERROR_BYTES).catch(() => {});
   }
 
   /** Reads the body as the registry's reasons for refusing. */

@@ -12,14 +12,13 @@ import { digestsOf, digestsSeen, newUser } from "../support/transfers.js";
 /** Finds a snapshot in a process of its own, and tells whether that loaded the HTTP client. */
 async function findElsewhere(user, name) {
   const script = `
-    import { createRequire } from "node:module";
     const { findSnapshot } = await import(${JSON.stringify(packagePath("dist/runtime/find-snapshot.js"))});
     const { openStore } = await import(${JSON.stringify(packagePath("dist/store/open-store.js"))});
     const store = await openStore();
     const lease = await store.lease();
     const { digest } = await findSnapshot(store, lease, process.argv[1]);
     await lease.close();
-    const hasClient = Object.keys(createRequire("/").cache).some((path) => path.includes("undici"));
+    const hasClient = process.moduleLoadList.includes("NativeModule http");
     console.log(JSON.stringify({ digest, hasClient }));`;
   const { stdout } = await promisify(execFile)(
     process.execPath,

@@ -5,11 +5,17 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, beforeAll, describe, expect, it } from "vitest";
 import { startDockerRegistry } from "../../support/docker-registry.js";
 import { describeWithPeers } from "../../support/peers.js";
-import { faultyFront, refuse, serve, withBody } from "../../support/servers.js";
+import { faultyFront, forwardProxy, refuse, serve, withBody } from "../../support/servers.js";
 import { tempDir } from "../../support/temp.js";
 import { download, failure, makeBlob, upload } from "./helpers.js";
 
 const MIB = 1 << 20;
+const ROUTES = ["directly", "through a proxy"];
+
+async function stallAfter(seconds, route, target) {
+  const HTTP_PROXY = route === "directly" ? "" : (await forwardProxy(target.host)).url;
+  return { FORKD_STALL_SECONDS: `${seconds}`, HTTP_PROXY };
+}
 
 describeWithPeers(["docker-registry"], "moving a blob over a bad network", () => {
   let registry;
@@ -35,15 +41,15 @@ describeWithPeers(["docker-registry"], "moving a blob over a bad network", () =>
       return path;
     };
 
-    it("asks only for the rest of an answer that hangs halfway", async () => {
+    it.each(ROUTES)("asks only for the rest of an answer that hangs halfway, %s", async (route) => {
       const front = await faultyFront(registry.url, (req, res, forward) =>
         req.headers.range ? false : forward(withBody(res, (body) => res.write(body.subarray(0, 50_000)))),
       );
-      expect(holds(await download(front.url, blob, { FORKD_STALL_SECONDS: "1" }), blob)).toBe(true);
+      expect(holds(await download(front.url, blob, await stallAfter(1, route, front)), blob)).toBe(true);
       expect(ranges(front).slice(0, 2)).toEqual([undefined, "bytes=50000-"]);
     });
 
-    it("lets an answer trickle for longer than the stall limit", async () => {
+    it.each(ROUTES)("lets an answer trickle for longer than the stall limit, %s", async (route) => {
       const trickle = async (res, body) => {
         for (let at = 0; at < body.length; at += 2500)
           await sleep(100, res.write(body.subarray(at, at + 2500)));
@@ -52,7 +58,7 @@ describeWithPeers(["docker-registry"], "moving a blob over a bad network", () =>
       const front = await faultyFront(registry.url, (_, res, forward) =>
         forward(withBody(res, (body) => trickle(res, body))),
       );
-      expect(holds(await download(front.url, blob, { FORKD_STALL_SECONDS: "2" }), blob)).toBe(true);
+      expect(holds(await download(front.url, blob, await stallAfter(2, route, front)), blob)).toBe(true);
       expect(front.requests).toHaveLength(1);
     });
 
@@ -172,6 +178,16 @@ describeWithPeers(["docker-registry"], "moving a blob over a bad network", () =>
       const blob = makeBlob(2 * MIB);
       await upload(front.url, blob);
       expect([lengths(front), isStored(blob)]).toEqual([[2 * MIB, ...Array(4).fill(MIB / 2)], true]);
+    });
+
+    it.each(ROUTES)("tries again when the registry stops reading, %s", async (route) => {
+      const front = await faultyFront(
+        registry.url,
+        (req) => req.method === "PUT" && front.seen("PUT").length === 1,
+      );
+      const blob = makeBlob(24 * MIB);
+      await upload(front.url, blob, await stallAfter(0.5, route, front));
+      expect(isStored(blob)).toBe(true);
     });
 
     it("starts again when the registry has dropped the upload", async () => {

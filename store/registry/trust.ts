@@ -1,6 +1,6 @@
 import { X509Certificate } from "node:crypto";
 import { existsSync, readFileSync } from "node:fs";
-import { rootCertificates } from "node:tls";
+import { createSecureContext, rootCertificates, type SecureContext } from "node:tls";
 import { ForkdError } from "../../schemas/errors.js";
 import type { Environment } from "./settings.js";
 
@@ -12,16 +12,17 @@ const SYSTEM_BUNDLES = [
   "/etc/ssl/cert.pem",
 ];
 
-/** The system's authorities (or Node's), and those in `FORKD_CA_FILE` and `NODE_EXTRA_CA_CERTS`. */
-export function trustedCertificates(env: Environment): string[] {
+/** Trusts the system's authorities (or Node's), and those in `FORKD_CA_FILE` and `NODE_EXTRA_CA_CERTS`. */
+export function trustedContext(env: Environment): SecureContext {
   const exists = (path: string | undefined): path is string => !!path && existsSync(path);
   const system = [env.SSL_CERT_FILE, ...SYSTEM_BUNDLES].find(exists);
   const own = env.FORKD_CA_FILE?.trim();
-  return [
+  const ca = [
     ...(system ? [readFileSync(system, "utf8")] : rootCertificates),
     ...(exists(env.NODE_EXTRA_CA_CERTS) ? [readFileSync(env.NODE_EXTRA_CA_CERTS, "utf8")] : []),
     ...(own ? readCertificates(own) : []),
   ];
+  return createSecureContext({ ca });
 }
 
 /** TLS would skip a bad file in silence, and then blame the server. */
