@@ -9,11 +9,13 @@ namespace forkd {
 namespace {
 
 enum : uint32_t { kReceive, kTransmit, kControlReceive, kControlTransmit, kQueueCount };
+// Linux gives the port a page a buffer, and without event indexes would exit for each one that it reads.
+constexpr uint64_t kFeatures = 1 << VIRTIO_CONSOLE_F_MULTIPORT | kEventIndex;
 
 }  // namespace
 
 ChannelDevice::ChannelDevice(Wiring wiring, Sink from_guest)
-    : VirtioDevice(std::move(wiring), {VIRTIO_ID_CONSOLE, 1 << VIRTIO_CONSOLE_F_MULTIPORT, kQueueCount}),
+    : VirtioDevice(std::move(wiring), {VIRTIO_ID_CONSOLE, kFeatures, kQueueCount}),
       from_guest_(std::move(from_guest)) {}
 
 std::string ChannelDevice::config() const { return encode(virtio_console_config{0, 0, 1, 0}); }

@@ -16,6 +16,11 @@ uint64_t VirtioDevice::offered_features() const { return identity_.features | 1u
 
 bool VirtioDevice::is_running() const { return state_.status & VIRTIO_CONFIG_S_DRIVER_OK; }
 
+Queue VirtioDevice::queue(uint32_t index) {
+  return {state_.queues[index], wiring_.memory,
+          (state_.driver_features & identity_.features & kEventIndex) != 0};
+}
+
 QueueState* VirtioDevice::selected_queue() {
   return state_.selected_queue < identity_.queue_count ? &state_.queues[state_.selected_queue] : nullptr;
 }
@@ -123,6 +128,7 @@ void VirtioDevice::publish(Queue& queue) {
 
 void VirtioDevice::drain(uint32_t index, const std::function<uint32_t(Chain&)>& serve) {
   Queue requests = queue(index);
+  requests.notify_after(1);
   // A driver notifies again for what it adds meanwhile, so one that never stops cannot keep us here.
   for (uint32_t served = 0; served < kMaxQueueSize; served++) {
     std::optional<Chain> chain = requests.pop();
@@ -136,7 +142,7 @@ void VirtioDevice::fill(uint32_t index, const std::function<bool(Queue&)>& deliv
   if (!is_running()) return;
   Queue buffers = queue(index);
   bool is_done = deliver(buffers);
-  buffers.want_notifications(!is_done);
+  buffers.notify_after(is_done ? 0 : (buffers.size() + 1) / 2);
   // The driver may have added a buffer just before it saw that we want to know.
   if (!is_done) deliver(buffers);
   publish(buffers);

@@ -22,6 +22,8 @@ struct VirtioState {
 };
 static_assert(std::has_unique_object_representations_v<VirtioState>, "saved as bytes, so without padding");
 
+constexpr uint64_t kEventIndex = 1 << 29;
+
 // The memory-mapped transport (virtio 1.2, section 4.2). A device derives from it.
 class VirtioDevice {
  public:
@@ -53,10 +55,11 @@ class VirtioDevice {
   virtual void on_notify(uint32_t queue) = 0;
 
   bool is_running() const;
-  Queue queue(uint32_t index) { return {state_.queues[index], wiring_.memory}; }
+  Queue queue(uint32_t index);
   // Serves the chains that wait in a queue. `serve` returns how many bytes it wrote to one.
   void drain(uint32_t index, const std::function<uint32_t(Chain&)>& serve);
-  // Lets `deliver` fill a receive queue's buffers. It returns whether it has nothing left.
+  // Lets `deliver` fill a receive queue's buffers. It returns whether it has nothing left. If it has,
+  // a driver with event indexes is asked to notify only when it has given back half of its ring.
   void fill(uint32_t index, const std::function<bool(Queue&)>& deliver);
   void announce_config_change();
 

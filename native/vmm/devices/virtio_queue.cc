@@ -45,8 +45,16 @@ void Queue::validate() const {
     fail("a virtqueue has size %u", state_.size);
   if (state_.descriptors % 16 || state_.available % 2 || state_.used % 4) fail("a virtqueue is misaligned");
   memory_.readable(state_.descriptors, state_.size * sizeof(Descriptor));
-  memory_.readable(state_.available, kRingAt + state_.size * sizeof(uint16_t));
-  memory_.readable(state_.used, kRingAt + state_.size * sizeof(UsedElement));
+  memory_.readable(state_.available, used_event_address() + 2 - state_.available);
+  memory_.readable(state_.used, available_event_address() + 2 - state_.used);
+}
+
+// Each ring ends with its owner's wish about the other ring.
+uint64_t Queue::used_event_address() const {
+  return state_.available + kRingAt + state_.size * sizeof(uint16_t);
+}
+uint64_t Queue::available_event_address() const {
+  return state_.used + kRingAt + state_.size * sizeof(UsedElement);
 }
 
 std::optional<Chain> Queue::pop() {
@@ -83,19 +91,30 @@ void Queue::complete(const Chain& chain, uint32_t written) {
 }
 
 bool Queue::publish() {
-  if (!state_.ready || memory_.load<uint16_t>(state_.used + kIndexAt) == state_.next_used) return false;
+  if (!state_.ready) return false;
+  uint16_t added = state_.next_used - memory_.load<uint16_t>(state_.used + kIndexAt);
+  if (added == 0) return false;
   std::atomic_thread_fence(std::memory_order_release);
   memory_.store(state_.used + kIndexAt, state_.next_used);
-  // The index must be visible before the flag is read, or both sides could wait for the other (2.7.7).
+  // The index must be visible before the driver's wish is read, or each could wait for the other (2.7.7).
   std::atomic_thread_fence(std::memory_order_seq_cst);
-  return !(memory_.load<uint16_t>(state_.available) & kQuiet);
+  if (!has_event_index_) return !(memory_.load<uint16_t>(state_.available) & kQuiet);
+  return static_cast<uint16_t>(state_.next_used - memory_.load<uint16_t>(used_event_address()) - 1) < added;
 }
 
-void Queue::want_notifications(bool wanted) {
-  uint16_t flags = wanted ? 0 : kQuiet;
-  if (!state_.ready || memory_.load<uint16_t>(state_.used) == flags) return;
-  memory_.store(state_.used, flags);
-  std::atomic_thread_fence(std::memory_order_seq_cst);
+void Queue::notify_after(uint16_t count) {
+  if (!state_.ready) return;
+  if (!has_event_index_) {
+    memory_.store<uint16_t>(state_.used, count == 0 ? kQuiet : 0);
+    return std::atomic_thread_fence(std::memory_order_seq_cst);
+  }
+  // A driver that adds a chain meanwhile may have read the old wish. It can add a ring's worth at most.
+  for (uint16_t tries = 0; tries <= state_.size; tries++) {
+    uint16_t index = memory_.load<uint16_t>(state_.available + kIndexAt);
+    memory_.store<uint16_t>(available_event_address(), count == 0 ? index - 0x8000 : index + count - 1);
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    if (memory_.load<uint16_t>(state_.available + kIndexAt) == index) return;
+  }
 }
 
 }  // namespace forkd

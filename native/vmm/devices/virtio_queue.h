@@ -69,10 +69,12 @@ struct Chain {
 // A view of a queue in guest memory.
 class Queue {
  public:
-  Queue(QueueState& state, GuestMemory& memory) : state_(state), memory_(memory) {}
+  Queue(QueueState& state, GuestMemory& memory, bool has_event_index)
+      : state_(state), memory_(memory), has_event_index_(has_event_index) {}
 
   // Checks a queue that the driver enables, or that comes from a snapshot.
   void validate() const;
+  uint16_t size() const { return state_.size; }
 
   std::optional<Chain> pop();
   // Puts back the last `count` chains that were popped.
@@ -80,12 +82,17 @@ class Queue {
   // The guest sees completed chains at publish(), which says whether it wants an interrupt for them.
   void complete(const Chain& chain, uint32_t written);
   bool publish();
-  // Spares the guest an exit for each buffer that it adds, while there is nothing to put in it.
-  void want_notifications(bool wanted);
+  // Asks to be notified once the driver has added `count` more chains, or with 0 not at all. Each
+  // notification costs the guest an exit. Without event indexes, any count but 0 means 1.
+  void notify_after(uint16_t count);
 
  private:
+  uint64_t used_event_address() const;
+  uint64_t available_event_address() const;
+
   QueueState& state_;
   GuestMemory& memory_;
+  bool has_event_index_;
 };
 
 }  // namespace forkd
