@@ -98,9 +98,11 @@ async function openStorage({ data, storage, s3 }: HubLocation): Promise<Storage>
 
 async function openDatabase(location: HubLocation, log: Logger): Promise<Database> {
   if (!location.database) return (await import("./db/sqlite.js")).openSqlite(sqlitePath(location));
-  if (!/^postgres(ql)?:\/\//.test(location.database)) {
+  // A Unix socket is written with no host, which a URL with a user cannot otherwise be.
+  const url = location.database.replace("@/", "@socket/");
+  if (!/^postgres(ql)?:\/\//.test(url) || !URL.canParse(url)) {
     throw new ForkdError("FORKD_HUB_CONFIG", "--database is not a postgres:// URL", {
-      hint: "Leave it out to keep the metadata in SQLite, in the data folder.",
+      hint: "Write postgres://USER@HOST/NAME, with any password percent-encoded or in PGPASSWORD. Leave it out for SQLite.",
     });
   }
   return (await import("./db/postgres.js")).openPostgres(location.database, log);

@@ -13,7 +13,7 @@ export class LoginLimiter {
    * many. Returns what to call if it proves right.
    */
   attempt(guess: string, by: { address: string | undefined; account?: string }): () => void {
-    const now = Date.now();
+    const now = performance.now();
     for (const [key, { endsAt }] of this.#windows) {
       if (endsAt > now) break;
       this.#windows.delete(key);

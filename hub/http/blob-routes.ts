@@ -1,3 +1,4 @@
+import type { IncomingMessage } from "node:http";
 import { pipeline } from "node:stream/promises";
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import type { Digest } from "../../schemas/digest.js";
@@ -17,6 +18,7 @@ import {
   uploadHeaders,
 } from "../registry/uploads.js";
 import type { ByteRange } from "../storage/storage.js";
+import { publicOrigin } from "./client-view.js";
 import { bodyOf, contentLength, type HttpSettings, type HubApp, type HubContext, send } from "./context.js";
 import type { Metrics } from "./metrics.js";
 
@@ -45,8 +47,8 @@ export function addDownloadRoutes(app: HubApp, hub: Hub, settings: HttpSettings,
     const isCurrent = (incoming.headers["if-range"] ?? etag) === etag;
     const range = isCurrent ? parseRange(incoming.headers.range, blob.size) : undefined;
     hub.audit.note(c.var.caller, "blob.pull", name, { digest });
-    if (settings.redirectDownloads && hub.storage.presign) {
-      const location = await hub.storage.presign(blob.key);
+    const location = settings.redirectDownloads ? await hub.storage.presign?.(blob.key) : undefined;
+    if (location && !wouldForwardToken(incoming, publicOrigin(incoming, settings), location)) {
       return send(c, 307, { location, "docker-content-digest": blob.digest, "cache-control": "no-store" });
     }
     const body = await openBlob(hub, blob, range);
@@ -125,6 +127,18 @@ export function addUploadRoutes(app: HubApp, hub: Hub, metrics: Metrics): void {
     await cancelUpload(hub, c.var.caller, uploadOf(c));
     return send(c, 204);
   });
+}
+
+/**
+ * Go's HTTP client keeps its Authorization header on a redirect to another port or a subdomain, and S3 then
+ * refuses the request. The hub serves such a client itself.
+ */
+function wouldForwardToken({ headers }: IncomingMessage, origin: string, location: string): boolean {
+  const isGo = /^(oras|skopeo|containers|docker|containerd|go-http-client)\b/i.test(
+    headers["user-agent"] ?? "",
+  );
+  if (!isGo || !headers.authorization || !URL.canParse(origin)) return false;
+  return `.${new URL(location).hostname}`.endsWith(`.${new URL(origin).hostname}`);
 }
 
 function uploadOf(c: HubContext): UploadName {

@@ -72,24 +72,23 @@ export async function openBlob(hub: Hub, blob: StoredBlob, range?: ByteRange): P
   const object = await hub.storage.read(blob.key, range);
   if (object?.objectSize === blob.size) return object.body;
   object?.body.destroy();
-  await setDamaged(hub, blob, true);
-  throw damagedBlob(blob.digest);
+  throw await foundDamaged(hub, blob);
 }
 
 /** For a blob that is known to be small. */
 export async function readBlob(hub: Hub, blob: StoredBlob): Promise<Buffer> {
   const bytes = await buffer(await openBlob(hub, blob));
   if (digestOf(bytes) === blob.digest) return bytes;
-  await setDamaged(hub, blob, true);
-  throw damagedBlob(blob.digest);
+  throw await foundDamaged(hub, blob);
+}
+
+async function foundDamaged(hub: Hub, blob: StoredBlob): Promise<HubError> {
+  if (await setDamaged(hub, blob, true)) hub.log.error(blob, "a blob is damaged");
+  return damagedBlob(blob.digest);
 }
 
 /** Returns false if the blob has been collected or replaced meanwhile. */
-export async function setDamaged(
-  hub: Hub,
-  { digest, key }: StoredBlob,
-  isDamaged: boolean,
-): Promise<boolean> {
+export async function setDamaged(hub: Hub, { key }: StoredBlob, isDamaged: boolean): Promise<boolean> {
   const { numUpdatedRows } = await hub.db.write((tx) =>
     tx
       .updateTable("blobs")
@@ -97,7 +96,6 @@ export async function setDamaged(
       .where("key", "=", key)
       .executeTakeFirst(),
   );
-  if (isDamaged && numUpdatedRows > 0) hub.log.error({ digest, key }, "a blob is damaged");
   return numUpdatedRows > 0;
 }
 

@@ -1,5 +1,6 @@
+import { createHash } from "node:crypto";
 import type { Readable } from "node:stream";
-import { GetObjectCommand, paginateListObjectsV2, S3 } from "@aws-sdk/client-s3";
+import { DeleteObjectsCommand, GetObjectCommand, paginateListObjectsV2, S3 } from "@aws-sdk/client-s3";
 import { getSignedUrl } from "@aws-sdk/s3-request-presigner";
 import { ForkdError } from "../../schemas/errors.js";
 import { batchesOf } from "../concurrency.js";
@@ -70,7 +71,7 @@ export function openS3(location: string, options: S3Options = {}): Storage {
     async remove(keys) {
       for (const batch of batchesOf(keys, MAX_DELETED_AT_ONCE)) {
         const Objects = batch.map((key) => ({ Key: root + key }));
-        const { Errors } = await s3.deleteObjects({ Bucket, Delete: { Objects, Quiet: true } }).catch(fail);
+        const { Errors } = await s3.send(deletion(Bucket, Objects)).catch(fail);
         const refused = Errors?.find(({ Code }) => Code !== "NoSuchKey");
         if (refused) fail(new Error(`cannot delete ${refused.Key}: ${refused.Message}`));
       }
@@ -106,6 +107,22 @@ export function openS3(location: string, options: S3Options = {}): Storage {
     presign: (key) => getSignedUrl(s3, new GetObjectCommand(at(key)), { expiresIn: PRESIGNED_SECONDS }),
     close: () => s3.destroy(),
   };
+}
+
+/** A deletion must carry a checksum. The SDK sends a CRC32, which older stores lack, and all know MD5. */
+function deletion(Bucket: string, Objects: { Key: string }[]): DeleteObjectsCommand {
+  const command = new DeleteObjectsCommand({ Bucket, Delete: { Objects, Quiet: true } });
+  command.middlewareStack.add(
+    (next) => (args) => {
+      const { headers, body } = args.request as { headers: Record<string, string>; body: string };
+      delete headers["x-amz-checksum-crc32"];
+      delete headers["x-amz-sdk-checksum-algorithm"];
+      headers["content-md5"] = createHash("md5").update(body).digest("base64");
+      return next(args);
+    },
+    { step: "build", priority: "low" },
+  );
+  return command;
 }
 
 function connect(options: S3Options): S3 {
