@@ -32,6 +32,8 @@ export type ErrorCode =
   | "FORKD_GUEST_FAILED"
   | "FORKD_GUEST_TIMEOUT"
   | "FORKD_GUEST_REFUSED"
+  | "FORKD_PORT_IN_USE"
+  | "FORKD_NETWORK_FAILED"
   | "FORKD_STEP_FAILED";
 
 /** The one error type that forkd throws on purpose: what happened, and what to do next. */
