@@ -14,6 +14,8 @@ const GROUPS: Record<string, string[]> = {
     // transfer commands
     "push",
     "pull",
+    "pack",
+    "unpack",
     "search",
     "login",
     "logout",

@@ -1,11 +1,20 @@
 export type { Digest } from "../schemas/digest.js";
 export { type ErrorCode, ForkdError } from "../schemas/errors.js";
 export type { BlobRef, LinkRef, Manifest } from "../schemas/manifest.js";
+export type { PackFormat } from "../schemas/pack.js";
 export type { Platform } from "../schemas/platform.js";
 export type { ProgressEvent, WorkOptions } from "../schemas/progress.js";
 export type { Recipe, Step } from "../schemas/recipe.js";
 export type { LinkDetail, SnapshotDetail } from "./describe.js";
 export { openStore } from "./open-store.js";
+export {
+  type PackOptions,
+  type PackResult,
+  pack,
+  type UnpackOptions,
+  type UnpackResult,
+  unpack,
+} from "./pack/index.js";
 export { parseSnapshot } from "./snapshot.js";
 export {
   type PullOptions,

@@ -14,7 +14,6 @@ export const LIMITS = {
   metadataBytes: 128 * MIB,
   /** Path components visited, which chains of symbolic links multiply. */
   lookups: 50_000_000,
-  tarHeaderBytes: MIB,
   jsonBytes: 4 * MIB,
   jsonValues: 50_000,
   layers: 256,

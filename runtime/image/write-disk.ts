@@ -1,18 +1,18 @@
 import { createReadStream, existsSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { ByteReader } from "./byte-reader.js";
+import { ByteReader } from "../../store/archive/byte-reader.js";
+import { decompress } from "../../store/archive/decompress.js";
+import { readTar } from "../../store/archive/read-tar.js";
 import { applyImage, type ImageSettings } from "./container/apply-image.js";
 import { fileContent } from "./container/content.js";
 import type { Image } from "./container/documents.js";
 import { type Folder, openLocalImage } from "./container/local-image.js";
 import type { PullOptions } from "./container/registry-image.js";
-import { decompress } from "./decompress.js";
-import { badImage, quote } from "./entry.js";
+import { badImage, IMAGE_ERRORS, quote } from "./entry.js";
 import { copyExt4, ext4Size } from "./ext4/copy-ext4.js";
 import { writeExt4 } from "./ext4/write-ext4.js";
 import { UnpackBudget } from "./limits.js";
 import type { Source } from "./locate-source.js";
-import { readTar } from "./read-tar.js";
 import type { Spool } from "./spool.js";
 import { Tree } from "./tree.js";
 import { walk } from "./walk.js";
@@ -68,7 +68,8 @@ async function fromFile(
   options: WriteOptions,
 ): Promise<ImageSettings> {
   const { signal } = options;
-  const input = new ByteReader(decompress(createReadStream(path, { highWaterMark: 2 ** 20 }), path, signal));
+  const archive = { label: path, errors: IMAGE_ERRORS, signal };
+  const input = new ByteReader(decompress(createReadStream(path, { highWaterMark: 2 ** 20 }), archive));
   try {
     const budget = new UnpackBudget(fileSize);
     const size = await ext4Size(input);
@@ -78,7 +79,7 @@ async function fromFile(
       return {};
     }
     const tree = new Tree(files.spool, signal);
-    await tree.apply(readTar(input.rest(), { label: path, budget }));
+    await tree.apply(readTar(input.rest(), { ...archive, overhead: budget, content: budget }));
     const image = await openLocalImage(treeFolder(tree, new UnpackBudget(fileSize)), select, signal);
     if (image) return await fromImage(image, new UnpackBudget(fileSize), files, options);
     refuseSelection(path, select);

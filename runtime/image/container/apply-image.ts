@@ -1,9 +1,9 @@
 import { createHash, type Hash } from "node:crypto";
 import type { WorkOptions } from "../../../schemas/progress.js";
-import { decompress } from "../decompress.js";
-import { badImage } from "../entry.js";
+import { decompress } from "../../../store/archive/decompress.js";
+import { readTar } from "../../../store/archive/read-tar.js";
+import { badImage, IMAGE_ERRORS } from "../entry.js";
 import type { UnpackBudget } from "../limits.js";
-import { readTar } from "../read-tar.js";
 import type { Tree } from "../tree.js";
 import type { Image } from "./documents.js";
 
@@ -32,8 +32,9 @@ export async function applyImage(
     const content = await open();
     budget.allowFor(content.size, expected);
     const hash = createHash("sha256");
-    const tar = hashed(decompress(content.read(), label, signal), hash);
-    await tree.apply(readTar(tar, { label, budget, endMarkOptional: true }), { whiteouts: true });
+    const archive = { label, errors: IMAGE_ERRORS, signal, overhead: budget, content: budget };
+    const tar = hashed(decompress(content.read(), archive), hash);
+    await tree.apply(readTar(tar, { ...archive, endMarkOptional: true }), { whiteouts: true });
     if (`sha256:${hash.digest("hex")}` !== expected) {
       throw badImage(`${label} does not match its digest in the image's configuration`);
     }

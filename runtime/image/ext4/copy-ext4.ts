@@ -2,11 +2,11 @@ import { ftruncateSync } from "node:fs";
 import { ForkdError } from "../../../schemas/errors.js";
 import { formatBytes } from "../../../schemas/format-bytes.js";
 import type { WorkOptions } from "../../../schemas/progress.js";
+import type { ByteReader } from "../../../store/archive/byte-reader.js";
+import { hasTarChecksum } from "../../../store/archive/tar-header.js";
 import { BLOCK, BlockWriter, isZero } from "../block-writer.js";
-import type { ByteReader } from "../byte-reader.js";
 import { badImage } from "../entry.js";
 import type { Budget } from "../limits.js";
-import { hasTarChecksum } from "../tar-header.js";
 
 const CHUNK = 256 * BLOCK;
 const INCOMPAT_64BIT = 0x80;

@@ -1,7 +1,6 @@
 import type { ForkdError } from "../../schemas/errors.js";
 import { ByteReader } from "./byte-reader.js";
-import { badImage, type Entry, type Piece, quote } from "./entry.js";
-import { type Budget, LIMITS, overLimit } from "./limits.js";
+import { type ArchiveErrors, type Entry, type Piece, quote } from "./entry.js";
 import {
   hasTarChecksum,
   headerPath,
@@ -14,12 +13,23 @@ import {
 } from "./tar-header.js";
 
 const END = Buffer.alloc(TAR_BLOCK);
+const MAX_HEADER_MIB = 1;
+/** A guest's memory has far more holes than any other file. */
+const MAX_HOLE_LIST_MIB = 16;
+
+/** Throws when too much is spent. */
+interface Budget {
+  spend(bytes: number): void;
+}
 
 export interface TarOptions {
   /** Names the archive in errors. */
   label: string;
-  /** Charged with what each header claims, before any of it is read. */
-  budget: Budget;
+  errors: ArchiveErrors;
+  /** Charged with headers, lists of holes and what follows the end mark. */
+  overhead: Budget;
+  /** Charged with the size that each header claims, before any of it is read. */
+  content?: Budget;
   /** Some image builders write layers with no end mark. Only a digest can then show that one is whole. */
   endMarkOptional?: boolean;
 }
@@ -65,7 +75,7 @@ class TarReader {
       }
       const pax = new Map(records);
       const stored = /[1-6]/.test(flag) ? 0 : this.#count(pax.get("size") || numberField(header, 124, 12));
-      this.#options.budget.spend(stored);
+      this.#options.content?.spend(stored);
       this.#unread = stored;
       yield await this.#entry(header, flag, pax, records);
       while (this.#unread > 0) await this.#body(this.#unread);
@@ -75,11 +85,11 @@ class TarReader {
     }
     if (extensions > 0 && records.length > 0) throw this.#cutShort();
     // A compressor's checksum comes last.
-    for await (const chunk of this.#input.rest()) this.#options.budget.spend(chunk.length);
+    for await (const chunk of this.#input.rest()) this.#options.overhead.spend(chunk.length);
   }
 
   async #header(): Promise<Buffer | undefined> {
-    this.#options.budget.spend(TAR_BLOCK);
+    this.#options.overhead.spend(TAR_BLOCK);
     const block = await this.#input.read(TAR_BLOCK);
     if (block.equals(END)) {
       const second = await this.#input.read(TAR_BLOCK);
@@ -91,10 +101,9 @@ class TarReader {
     if (hasTarChecksum(block)) return block;
     if (!isFirst)
       throw block.length < TAR_BLOCK ? this.#cutShort() : this.#damaged("a header's checksum is wrong");
-    throw badImage(
-      `${this.#options.label} is ${block.length === 0 ? "empty" : "not a tar archive"}`,
-      "Give a root file system as a directory, a tar or an ext4 image, or a container image.",
-    );
+    const isPage = /^\s*<(!doctype|html)/i.test(block.toString());
+    const what = block.length === 0 ? "empty" : `${isPage ? "a web page, " : ""}not a tar archive`;
+    throw this.#options.errors.foreign(`${this.#options.label} is ${what}`);
   }
 
   async #entry(
@@ -149,8 +158,8 @@ class TarReader {
   async #gnuMap(header: Buffer): Promise<{ size: number; map: number[] }> {
     const map = sparseFields(header, 386, 4);
     for (let more = header[482]; more; ) {
-      this.#checkHeaderSize(map.length * 12);
-      this.#options.budget.spend(TAR_BLOCK);
+      this.#checkHeaderSize(map.length * 12, MAX_HOLE_LIST_MIB);
+      this.#options.overhead.spend(TAR_BLOCK);
       const block = await this.#exactly(TAR_BLOCK);
       const numbers = sparseFields(block, 0, 21);
       if (numbers.length === 0 && block[504]) throw this.#damaged("a list of holes is malformed");
@@ -180,7 +189,8 @@ class TarReader {
     const lines: string[] = [];
     let partial = "";
     for (let read = 0; lines.length === 0 || lines.length <= 2 * this.#count(lines[0]); read += TAR_BLOCK) {
-      this.#checkHeaderSize(read);
+      this.#checkHeaderSize(read, MAX_HOLE_LIST_MIB);
+      this.#options.overhead.spend(TAR_BLOCK);
       if (this.#unread < TAR_BLOCK || partial.length > 20)
         throw this.#damaged("a list of holes is malformed");
       this.#unread -= TAR_BLOCK;
@@ -222,8 +232,8 @@ class TarReader {
   }
 
   async #extension(size: number): Promise<Buffer> {
-    this.#checkHeaderSize(size);
-    this.#options.budget.spend(size);
+    this.#checkHeaderSize(size, MAX_HEADER_MIB);
+    this.#options.overhead.spend(size);
     return (await this.#exactly(size + padding(size))).subarray(0, size);
   }
 
@@ -233,9 +243,9 @@ class TarReader {
     return bytes;
   }
 
-  #checkHeaderSize(bytes: number): void {
-    if (bytes > LIMITS.tarHeaderBytes)
-      throw overLimit(`${this.#options.label} has a header of more than 1 MiB`);
+  #checkHeaderSize(bytes: number, maxMib: number): void {
+    const { label, errors } = this.#options;
+    if (bytes > maxMib * 2 ** 20) throw errors.overLimit(`${label} has a header of more than ${maxMib} MiB`);
   }
 
   #count(field: string | number | undefined): number {
@@ -248,7 +258,7 @@ class TarReader {
   }
 
   #damaged(reason: string): ForkdError {
-    return badImage(`${this.#options.label} is damaged: ${reason}`);
+    return this.#options.errors.damaged(`${this.#options.label} is damaged: ${reason}`);
   }
 
   #cutShort(): ForkdError {

@@ -1,0 +1,97 @@
+import { type Command, Option } from "commander";
+import { ForkdError } from "../../schemas/errors.js";
+import { formatBytes } from "../../schemas/format-bytes.js";
+import type { Manifest } from "../../schemas/manifest.js";
+import { PACK_SUFFIX, type PackFormat, packTagOf } from "../../schemas/pack.js";
+import { isLocalTag, parseReference } from "../../schemas/reference.js";
+import type { Store } from "../../store/types.js";
+import { findTag } from "../find-tag.js";
+import { hubOption, jsonOption } from "../options.js";
+import { addExamples, printJson, printLine } from "../output.js";
+import { formatOption } from "../pack-options.js";
+import { showProgress } from "../progress.js";
+
+interface Options {
+  tag: string;
+  out?: string;
+  since?: string;
+  format?: PackFormat;
+  description?: string;
+  baseImage?: string;
+  hub?: string;
+  json?: boolean;
+}
+
+export function define(command: Command): void {
+  command
+    .description("write a snapshot, with its whole chain and its disk, as one file")
+    .requiredOption("--tag <tag>", "a tag, or a reference that was fetched")
+    .option("-o, --out <file>", `where to write it; - is standard output (default: ./TAG${PACK_SUFFIX})`)
+    .addOption(new Option("--since <reference>", "leave out what the receiver has in this tag or reference"))
+    .addOption(formatOption())
+    .option("--description <text>", "a line for the pack's manifest")
+    .option("--base-image <text>", "the image that it was made from, for the pack's manifest")
+    .addOption(hubOption())
+    .addOption(jsonOption())
+    .action(run);
+  addExamples(
+    command,
+    "forkd pack --tag py-pandas",
+    "forkd pack --tag py-pandas --since py-numpy -o - | ssh host forkd unpack -",
+    "forkd pack --tag imported --format v2 -o for-0.5.tar.zst",
+  );
+}
+
+async function run({ out = ".", hub, json, ...options }: Options): Promise<void> {
+  const isStdout = out === "-" || out === "/dev/stdout";
+  if (isStdout && (json || process.stdout.isTTY)) {
+    const fault = json ? "--json and the pack cannot share standard output" : "a pack is not for a terminal";
+    throw new ForkdError("FORKD_USAGE", fault, { hint: "Name a file with --out, or pipe the pack alone." });
+  }
+  const store = await (await import("../../store/open-store.js")).openStore();
+  const { pack } = await import("../../store/pack/index.js");
+  const { name, snapshot } = await findTag(store, options.tag, hub);
+  const since = options.since === undefined ? undefined : await findSince(store, options.since, hub);
+  const onProgress = showProgress();
+  const tag = packTagOf(name);
+
+  // A reader that leaves early ends this process at once, and here that is a failure.
+  process.exitCode = 1;
+  const result = await pack(store, snapshot, isStdout ? process.stdout : out, {
+    ...options,
+    tag,
+    since,
+    onProgress,
+  });
+  process.exitCode = 0;
+  const { path, bytes, needs } = result;
+  if (since && needs.length === 0)
+    onProgress({
+      kind: "notice",
+      message: `${name} shares no link with ${options.since}, so nothing is left out.`,
+    });
+  if (json) {
+    const { format = "v3" } = options;
+    const sidecar = result.sidecarPath ?? null;
+    return printJson({ tag, digest: snapshot.digest, format, path, sidecar, size_bytes: bytes, needs });
+  }
+  const thin = needs.length > 0 ? `, without ${needs.length} of its ${snapshot.links.length} links` : "";
+  if (path) printLine(`Packed ${name} to ${path}: ${formatBytes(bytes)}${thin}`);
+}
+
+/** Only a manifest is needed, so a reference that was never fetched is looked up on its hub. */
+async function findSince(store: Store, typed: string, hub: string | undefined): Promise<Manifest> {
+  try {
+    return (await findTag(store, typed, hub)).snapshot;
+  } catch (error) {
+    const isAbsent = error instanceof ForkdError && error.code === "FORKD_NO_SUCH_TAG";
+    if (!isAbsent || isLocalTag(typed.trim())) throw error;
+  }
+  const { host, repository, version } = parseReference(typed);
+  const { withRegistry } = await import("../../store/registry/with-registry.js");
+  const { parseSnapshot } = await import("../../store/snapshot.js");
+  const { bytes } = await withRegistry(host, { hub }, (registry) =>
+    registry.getManifest(repository, version),
+  );
+  return parseSnapshot(bytes);
+}

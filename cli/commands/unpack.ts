@@ -1,0 +1,59 @@
+import type { Command } from "commander";
+import { ForkdError } from "../../schemas/errors.js";
+import { jsonOption } from "../options.js";
+import { addExamples, printJson, printLine } from "../output.js";
+import { withoutSidecarOption } from "../pack-options.js";
+import { showProgress } from "../progress.js";
+
+interface Options {
+  tag?: string;
+  force?: boolean;
+  withoutSidecar?: boolean;
+  json?: boolean;
+}
+
+export function define(command: Command): void {
+  command
+    .description("verify a pack, ours or forkd 0.5's, and store its snapshot")
+    .argument("<file>", "the pack; - is standard input")
+    .option("--tag <tag>", "the snapshot's name (default: the one in the pack)")
+    .option("--force", "replace tags that name other snapshots")
+    .addOption(withoutSidecarOption())
+    .addOption(jsonOption())
+    .action(run);
+  addExamples(
+    command,
+    "forkd unpack py-pandas.forkd-snapshot.tar.zst",
+    "ssh host forkd pack --tag py-pandas -o - | forkd unpack - --tag pandas",
+  );
+}
+
+async function run(file: string, { json, ...options }: Options): Promise<void> {
+  if (/^\s*https?:\/\//i.test(file)) {
+    throw new ForkdError("FORKD_USAGE", "unpack reads files, not URLs", {
+      hint: "Give the URL to `forkd pull`.",
+    });
+  }
+  if (file === "-" && process.stdin.isTTY) {
+    throw new ForkdError("FORKD_USAGE", "standard input is a terminal", {
+      hint: "Name a file, or pipe a pack in.",
+    });
+  }
+  const store = await (await import("../../store/open-store.js")).openStore();
+  const { unpack } = await import("../../store/pack/index.js");
+  const from = file === "-" ? process.stdin : file;
+  const { name, tags, snapshot, format, description, baseImage } = await unpack(store, from, {
+    ...options,
+    onProgress: showProgress(),
+  });
+  const { digest } = snapshot;
+  const bootable = snapshot.platform !== undefined;
+  if (json) {
+    const labels = { description: description ?? null, base_image: baseImage ?? null };
+    return printJson({ tag: name, tags, digest, format, bootable, ...labels });
+  }
+  printLine(
+    `Unpacked ${tags.join(", ")}${bootable ? "" : " (not bootable: its files are from another monitor)"}`,
+  );
+  printLine(`Digest: ${digest}`);
+}

@@ -1,0 +1,49 @@
+import { formatBytes } from "../../schemas/format-bytes.js";
+import { PACK_ERRORS } from "./errors.js";
+
+const MIB = 2 ** 20;
+const GIB = 2 ** 30;
+
+/** Something that an untrusted pack uses up. */
+export interface Allowance {
+  spend(bytes: number): void;
+  /** Refuses at once a claim that `spend` would refuse later. Without the pack's size, it cannot tell. */
+  expect(bytes: number): void;
+}
+
+/** What one compressed file may cost. Each allowance grows with the bytes that the file really takes. */
+export class Allowances {
+  /** Full images are mostly zeros, which cost time but no space. */
+  readonly logical = this.#allow("files", 8 * GIB, 4096);
+  readonly written = this.#allow("data other than zeros", 4 * GIB, 200);
+  readonly overhead = this.#allow("headers and unlisted files", 16 * MIB, 1);
+  readonly #label: string;
+  readonly #size: number | undefined;
+  #read = 0;
+
+  constructor(label: string, size: number | undefined) {
+    this.#label = label;
+    this.#size = size;
+  }
+
+  earn(compressedBytes: number): void {
+    this.#read += compressedBytes;
+  }
+
+  #allow(what: string, base: number, ratio: number): Allowance {
+    let spent = 0;
+    const check = (total: number, size: number): void => {
+      if (total <= base + ratio * size) return;
+      throw PACK_ERRORS.overLimit(
+        `${this.#label} unpacks to too much: the limit for ${what} is ${formatBytes(base)} plus ${ratio === 1 ? "" : `${ratio} times `}its own size`,
+      );
+    };
+    return {
+      spend: (bytes) => {
+        spent += bytes;
+        check(spent, Math.max(this.#read, this.#size ?? 0));
+      },
+      expect: (bytes) => check(spent + bytes, this.#size ?? Number.POSITIVE_INFINITY),
+    };
+  }
+}

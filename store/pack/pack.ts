@@ -1,0 +1,150 @@
+import { createWriteStream, existsSync, realpathSync, statSync } from "node:fs";
+import { rm } from "node:fs/promises";
+import { basename, dirname, join, resolve } from "node:path";
+import { pipeline } from "node:stream/promises";
+import { ForkdError } from "../../schemas/errors.js";
+import { type BlobRef, blobsOf, type Manifest } from "../../schemas/manifest.js";
+import { type PackFormat, packFileName } from "../../schemas/pack.js";
+import type { WorkOptions } from "../../schemas/progress.js";
+import { blobPath, requireBlob } from "../blobs.js";
+import { checkSpace, renameDurably } from "../durable.js";
+import { sha256 } from "../format/sha256.js";
+import type { Chunks } from "../format/write-archive.js";
+import { packedBlobs, writePack } from "../format/write-pack.js";
+import { type Holder, keysOf, withHolder } from "../holds.js";
+import { openLayout } from "../layout.js";
+import { meter } from "../meter.js";
+import type { Snapshot, Store } from "../types.js";
+import { readChunks } from "./stage-file.js";
+
+const MAX_LABEL_LENGTH = 10_000;
+
+export interface PackOptions extends WorkOptions {
+  /** The name that unpacking gives it. */
+  tag: string;
+  description?: string | undefined;
+  baseImage?: string | undefined;
+  /** By default `v3`. The others are for forkd 0.5, and take only imported snapshots. */
+  format?: PackFormat | undefined;
+  /** A snapshot that the receiver has. Links that it shares are left out. */
+  since?: Pick<Manifest, "links"> | undefined;
+}
+
+export interface PackResult {
+  /** Undefined for a stream. */
+  path: string | undefined;
+  /** The disk of a forkd 0.5 pack, if it lies beside it. */
+  sidecarPath: string | undefined;
+  bytes: number;
+  /** The ids of the links that were left out. */
+  needs: string[];
+}
+
+/** `out` is a file, a folder or a stream, which is left open. A file appears only when it is whole. */
+export async function packTo(
+  store: Store,
+  snapshot: Snapshot,
+  out: string | NodeJS.WritableStream,
+  options: PackOptions,
+): Promise<PackResult> {
+  const { tag, description, baseImage, format = "v3", since, signal } = options;
+  checkOptions(options);
+  const labels = { tag, description, base_image: baseImage };
+  const needs = snapshot.links.flatMap(({ id }, position) => (since?.links[position]?.id === id ? [id] : []));
+  const path = typeof out === "string" ? outputPath(out, tag) : undefined;
+  // Renaming a file onto a device or a pipe would replace it.
+  const isFile = path !== undefined && (statSync(path, { throwIfNoEntry: false })?.isFile() ?? true);
+  const result: PackResult = { path, sidecarPath: undefined, bytes: 0, needs };
+
+  const open = async (holder: Holder): Promise<AsyncIterable<Buffer>> => {
+    if (format !== "v3") {
+      const writeSidecar = (name: string, content: Chunks): Promise<void> => {
+        result.sidecarPath = join(dirname(path as string), name);
+        return writeWhole(store, result.sidecarPath, content, signal);
+      };
+      const { writeLegacyPack } = await import("../legacy/write-legacy.js");
+      return writeLegacyPack(holder, {
+        ...options,
+        ...labels,
+        snapshot,
+        format,
+        writeSidecar: isFile ? writeSidecar : undefined,
+      });
+    }
+    const plan = { ...labels, manifestBytes: snapshot.manifestBytes, omitted: needs.length };
+    const total = packedBlobs(plan).reduce((sum, { size }) => sum + size, 0);
+    if (isFile) checkSpace(dirname(path), total);
+    const advance = meter("Packing", total, options);
+    return writePack(plan, async function* ({ digest }: BlobRef) {
+      for await (const chunk of readChunks(blobPath(holder.layout, digest))) {
+        advance(chunk.length);
+        yield chunk;
+      }
+    });
+  };
+  async function* counted(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+    for await (const chunk of chunks) {
+      result.bytes += chunk.length;
+      yield chunk;
+    }
+  }
+
+  await withHolder(await openLayout(store.home), async (holder) => {
+    await holder.hold(keysOf(snapshot.links));
+    for (const blob of blobsOf({ links: snapshot.links.slice(needs.length) }))
+      requireBlob(holder.layout, blob);
+    const content = counted(await open(holder));
+    if (isFile) await writeWhole(store, path, content, signal);
+    else if (path) await pipeline(content, createWriteStream(path), { signal });
+    else await pipeline(content, out as NodeJS.WritableStream, { signal, end: false });
+  });
+  return result;
+}
+
+function checkOptions({ format = "v3", since, description, baseImage }: PackOptions): void {
+  if (since && format !== "v3") {
+    throw new ForkdError("FORKD_USAGE", "forkd 0.5 has no thin packs", {
+      hint: "Leave out --since or --format.",
+    });
+  }
+  if ([description, baseImage].some((text = "") => text.length > MAX_LABEL_LENGTH)) {
+    throw new ForkdError(
+      "FORKD_LIMIT",
+      `a description or base image has at most ${MAX_LABEL_LENGTH} characters`,
+      {
+        hint: "Shorten it.",
+      },
+    );
+  }
+}
+
+function outputPath(out: string, tag: string): string {
+  const isFolder = out.endsWith("/") || statSync(resolve(out), { throwIfNoEntry: false })?.isDirectory();
+  const path = isFolder ? resolve(out, packFileName(tag)) : resolve(out);
+  if (existsSync(dirname(path))) return path;
+  throw new ForkdError("FORKD_BAD_INPUT", `the folder ${dirname(path)} does not exist`, {
+    hint: "Make it, or choose another place with --out.",
+  });
+}
+
+async function writeWhole(
+  store: Store,
+  given: string,
+  content: Chunks,
+  signal: AbortSignal | undefined,
+): Promise<void> {
+  const path = existsSync(given) ? realpathSync(given) : given;
+  // Always the same name, so that the next run clears what a killed one left.
+  const partial = join(dirname(path), `.forkd-pack-${sha256(basename(path)).toString("hex", 0, 8)}`);
+  const write = async (): Promise<void> => {
+    await rm(partial, { force: true });
+    try {
+      // Memory holds secrets.
+      await pipeline(content, createWriteStream(partial, { flags: "wx", mode: 0o600 }), { signal });
+      await renameDurably(partial, path);
+    } finally {
+      await rm(partial, { force: true });
+    }
+  };
+  await store.withLock(`pack ${path}`, write, signal);
+}

@@ -1,0 +1,73 @@
+import { open } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { ForkdError, hasErrno } from "../../schemas/errors.js";
+import type { WorkOptions } from "../../schemas/progress.js";
+import { decompress } from "../archive/decompress.js";
+import { Allowances } from "./allowances.js";
+import { PACK_ERRORS } from "./errors.js";
+
+/** `zstd --long=31`, the most that zstd writes. The window's memory is touched only as the output grows. */
+const MAX_WINDOW_LOG = 31;
+
+/** A compressed file, to be read once. */
+export interface Input {
+  /** Names it in messages, and so holds no secret. */
+  label: string;
+  size: number | undefined;
+  chunks: AsyncIterable<Buffer>;
+}
+
+export interface PackSource extends Input {
+  /** Opens a file that lies beside the pack, if there is one of that name. */
+  beside(name: string): Promise<Input | undefined>;
+  /** Runs once the pack has been read and before any tag is set, and throws to refuse it. */
+  verify?(): Promise<void>;
+}
+
+export async function fileSource(path: string): Promise<PackSource> {
+  const input = await openInput(path);
+  if (input) return { ...input, beside: (name) => openInput(join(dirname(path), name)) };
+  throw new ForkdError("FORKD_BAD_INPUT", `${path} does not exist`, {
+    hint: "Give the path of a pack, or - for standard input.",
+  });
+}
+
+/** A stream lies in no folder, so a sidecar is looked for in the current one. */
+export function streamSource(chunks: AsyncIterable<Buffer>, label: string): PackSource {
+  return { label, size: undefined, chunks, beside: openInput };
+}
+
+async function openInput(path: string): Promise<Input | undefined> {
+  const handle = await open(path).catch((error) => {
+    if (!hasErrno(error, "ENOENT", "ENOTDIR")) throw error;
+  });
+  if (!handle) return undefined;
+  const stats = await handle.stat();
+  if (stats.isDirectory()) {
+    await handle.close();
+    throw new ForkdError("FORKD_BAD_INPUT", `${path} is a folder, not a pack`, {
+      hint: "Store a folder of a machine's files with `forkd import`, or make a tar of an extracted pack from inside it.",
+    });
+  }
+  const chunks = handle.createReadStream({ highWaterMark: 2 ** 20 });
+  return { label: path, size: stats.isFile() ? stats.size : undefined, chunks };
+}
+
+/** Decompresses an input, reporting progress. Its reader charges what comes out to `allowances`. */
+export function expand(
+  { label, size, chunks }: Input,
+  { onProgress, signal }: WorkOptions,
+): { content: AsyncGenerator<Buffer>; allowances: Allowances } {
+  const allowances = new Allowances(label, size);
+  async function* counted(): AsyncGenerator<Buffer> {
+    let done = 0;
+    for await (const chunk of chunks) {
+      allowances.earn(chunk.length);
+      done += chunk.length;
+      if (size && done <= size) onProgress?.({ kind: "bytes", label: `Reading ${label}`, done, total: size });
+      yield chunk;
+    }
+  }
+  const options = { label, errors: PACK_ERRORS, signal, maxWindowLog: MAX_WINDOW_LOG };
+  return { content: decompress(counted(), options), allowances };
+}

@@ -1,0 +1,116 @@
+import { mkdir, rm } from "node:fs/promises";
+import { shortDigest } from "../../schemas/digest.js";
+import { ForkdError } from "../../schemas/errors.js";
+import type { Manifest } from "../../schemas/manifest.js";
+import { PACK_VERSION, type PackFormat } from "../../schemas/pack.js";
+import type { WorkOptions } from "../../schemas/progress.js";
+import { isLocalTag } from "../../schemas/reference.js";
+import { temporaryPath } from "../durable.js";
+import { receiveLegacy } from "../legacy/receive-legacy.js";
+import type { Lease, Snapshot, Store } from "../types.js";
+import { quoted } from "./errors.js";
+import type { PackManifest } from "./pack-manifest.js";
+import { type Arrived, type NamedSnapshot, type Receiver, readPack } from "./read-pack.js";
+import { receive } from "./receive.js";
+import type { PackSource } from "./source.js";
+
+export interface UnpackOptions extends WorkOptions {
+  /** The snapshot's name, instead of those in the pack. */
+  tag?: string | undefined;
+  /** Lets tags move from other snapshots. */
+  force?: boolean | undefined;
+  /** Takes a forkd 0.5 pack without the disk that belongs beside it. */
+  withoutSidecar?: boolean | undefined;
+}
+
+export interface UnpackResult {
+  name: string;
+  snapshot: Snapshot;
+  /** Every tag that the pack stands for, root first. Only a forkd 0.5 chain has several. */
+  tags: string[];
+  format: PackFormat;
+  description: string | undefined;
+  baseImage: string | undefined;
+}
+
+export interface HeldUnpackOptions extends UnpackOptions {
+  /** Sees a snapshot of our own format before any of it is stored, and throws to refuse it. */
+  accept?: ((manifest: Manifest) => void | Promise<void>) | undefined;
+  /** Also makes it ready to fork. */
+  restore?: boolean | undefined;
+}
+
+/** Stores a pack's snapshot, which `lease` then holds. Tags appear or move last, and only if all went well. */
+export async function unpackHeld(
+  store: Store,
+  lease: Lease,
+  source: PackSource,
+  options: HeldUnpackOptions,
+): Promise<UnpackResult> {
+  const { force, onProgress, signal } = options;
+  const receiverFor = async (manifest: PackManifest, arrived: Arrived): Promise<Receiver> => {
+    const isLegacy = manifest.forkd_pack_version !== PACK_VERSION;
+    const tag = options.tag ?? ownTag((isLegacy && manifest.chain.at(-1)?.tag) || manifest.tag, source.label);
+    if (isLegacy) return receiveLegacy(manifest, { ...options, lease, arrived, source });
+    const accept = async (snapshot: Snapshot): Promise<void> => {
+      await options.accept?.(snapshot);
+      if (!force) await checkFree(store, { tag, snapshot });
+    };
+    return receive(manifest, { store, lease, arrived, accept });
+  };
+
+  const folder = temporaryPath(lease.scratch);
+  await mkdir(folder);
+  try {
+    const { manifest, receiver } = await readPack(source, folder, receiverFor, options);
+    await source.verify?.();
+    const chain = await receiver.finish();
+    const { snapshot, tag: packTag } = chain.at(-1) as NamedSnapshot;
+    const name = options.tag ?? packTag;
+    const named = options.tag === undefined ? chain : [{ tag: name, snapshot }];
+    if (!force) for (const one of named) await checkFree(store, one);
+    if (options.restore) await lease.restore(snapshot, { onProgress, signal });
+    // What `checkFree` let pass is this snapshot in another encoding, or nothing.
+    for (const one of named) {
+      const replace = force || isSame(await store.getTag(one.tag), one.snapshot);
+      await store.setTag(one.tag, one.snapshot, { replace, onProgress, signal });
+    }
+    return {
+      name,
+      snapshot,
+      tags: named.map(({ tag }) => tag),
+      format: `v${manifest.forkd_pack_version}`,
+      description: manifest.description,
+      baseImage: manifest.base_image,
+    };
+  } finally {
+    await rm(folder, { recursive: true, force: true });
+  }
+}
+
+/** A pack may not name a reference, or it could pose as what a hub holds. */
+function ownTag(tag: string, label: string): string {
+  if (isLocalTag(tag)) return tag;
+  throw new ForkdError(
+    "FORKD_BAD_REFERENCE",
+    `${label} calls its snapshot ${quoted(tag)}, which is not a valid tag`,
+    {
+      hint: "Name it yourself with --tag.",
+    },
+  );
+}
+
+function isSame(one: Snapshot | undefined, other: Snapshot): boolean {
+  const identity = ({ links, platform }: Snapshot): string => JSON.stringify([links.at(-1)?.id, platform]);
+  return one !== undefined && identity(one) === identity(other);
+}
+
+async function checkFree(store: Store, { tag, snapshot }: NamedSnapshot): Promise<void> {
+  const taken = await store.getTag(tag);
+  if (!taken || isSame(taken, snapshot)) return;
+  throw new ForkdError(
+    "FORKD_TAG_EXISTS",
+    `the tag ${tag} already names another snapshot, ${shortDigest(taken.digest)}`,
+    { hint: "Choose a name with --tag, or replace it with --force." },
+  );
+}
