@@ -6,7 +6,7 @@ const FIRST_WAIT_MS = 200;
 /** A shorter pause is not worth a line. */
 const QUIET_WAIT_MS = 1000;
 const LONGEST_WAIT_MS = 10_000;
-const LONGEST_RETRY_AFTER_MS = 300_000;
+const LONGEST_RETRY_AFTER_MS = 60_000;
 
 export interface RetryOptions extends WorkOptions {
   /** How many failures like this one may be repeated in a row. */

@@ -122,14 +122,15 @@ export class BlobUpload {
     const retryable = (): RegistryError =>
       new RegistryError(code, message, { hint, status, isRetryable: true });
     if (status === 413) {
-      return new RegistryError(
-        code,
-        `a request of ${formatBytes(length)} (${length} bytes) is too large: ${message}`,
-        {
-          hint: "Raise the body limit of the registry or of the proxy before it, or set FORKD_UPLOAD_CHUNK_MIB below that limit.",
-          status,
-        },
-      );
+      // A hub that explains itself limits whole blobs, which smaller requests do not change.
+      const isExplained = this.#transport.isHub && ociCodes.length > 0;
+      const size = `${formatBytes(length)} (${length} bytes)`;
+      return new RegistryError(code, `a request of ${size} is too large: ${message}`, {
+        hint: isExplained
+          ? hint
+          : "Raise the body limit of the registry or its proxy, or set FORKD_UPLOAD_CHUNK_MIB below it.",
+        status,
+      });
     }
     if (ociCodes.includes("DIGEST_INVALID")) {
       return new RegistryError(

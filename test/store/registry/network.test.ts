@@ -1,7 +1,10 @@
 import { X509Certificate } from "node:crypto";
+import { once } from "node:events";
 import { readFileSync, writeFileSync } from "node:fs";
+import { connect, createServer } from "node:net";
 import { join } from "node:path";
-import { afterAll, beforeAll, describe, expect, it } from "vitest";
+import { pipeline } from "node:stream";
+import { afterAll, beforeAll, describe, expect, it, onTestFinished } from "vitest";
 import { withRegistry } from "../../../store/registry/with-registry.js";
 import { clientEnv } from "../../support/client-env.js";
 import { startDockerRegistry } from "../../support/docker-registry.js";
@@ -69,6 +72,23 @@ describeWithPeers(["docker-registry", "openssl"], "a registry with a private aut
     expect(readFileSync(await download(registry.url, blob, variables))).toEqual(blob.bytes);
     expect(proxy.tunnels).toEqual([registry.host]);
     await expect(ping(registry.url, { ...variables, FORKD_CA_FILE: "" })).rejects.toThrow(/not trusted/);
+  });
+
+  it("is reached through a SOCKS5 proxy in ALL_PROXY", async () => {
+    let tunnels = 0;
+    const socks = createServer(async (socket) => {
+      await once(socket, "data");
+      socket.write(Buffer.from([5, 0]));
+      await once(socket, "data");
+      socket.write(Buffer.from([5, 0, 0, 1, 0, 0, 0, 0, 0, 0]));
+      tunnels++;
+      pipeline(socket, connect(Number(new URL(registry.url).port), "127.0.0.1"), socket, () => {});
+    });
+    await once(socks.listen(0, "127.0.0.1"), "listening");
+    onTestFinished(() => void socks.close());
+    const ALL_PROXY = `socks5h://127.0.0.1:${socks.address().port}`;
+    await ping(registry.url, { ALL_PROXY, FORKD_CA_FILE: certificates.ca, FORKD_RETRIES: "0" });
+    expect(tunnels).toBe(1);
   });
 
   it("blames the proxy that refuses or is down, without its password", async () => {
@@ -143,7 +163,7 @@ describe("retrying", () => {
   });
 
   it("ends a pause when aborted", async () => {
-    const hub = await serve((_, res) => refuse(res, 503, "BUSY", { headers: { "retry-after": "250" } }));
+    const hub = await serve((_, res) => refuse(res, 503, "BUSY", { headers: { "retry-after": "55" } }));
     const abort = new AbortController();
     const options = { signal: abort.signal, onProgress: () => abort.abort(new Error("enough")) };
     await expect(ping(hub.url, {}, options)).rejects.toThrow("enough");

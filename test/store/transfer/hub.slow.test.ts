@@ -5,6 +5,7 @@ import { promisify } from "node:util";
 import { beforeAll, describe, expect, it, onTestFinished } from "vitest";
 import { shortDigest } from "../../../schemas/digest.js";
 import { localHubRecordPath } from "../../../schemas/local-hub.js";
+import { MAX_DEPTH } from "../../../schemas/manifest.js";
 import { startDockerRegistry } from "../../support/docker-registry.js";
 import { startTestHub } from "../../support/hub.js";
 import { describeWithPeers, findPeer } from "../../support/peers.js";
@@ -127,6 +128,17 @@ it("continues an upload at the hub's offset when a chunk's answer is lost", asyn
   expect(front.seen("PATCH").reduce((sum, { headers }) => sum + Number(headers["content-length"]), 0)).toBe(
     blob.size,
   );
+});
+
+it("moves the deepest chain there may be, without a warning", async () => {
+  const author = await newUser(hub.url, { FORKD_HUB_TOKEN: hub.token });
+  const tags = Array.from({ length: MAX_DEPTH + 1 }, (_, depth) => `depth-${depth}`);
+  const last = (await makeChain(author.store, { tags, pages: 1, seed: "deep" })).at(-1);
+  const reader = await newUser(hub.url, { FORKD_HUB_TOKEN: hub.token });
+  const pushed = await author.ok(["push", "--tag", last.tag, "deep/chain"]);
+  const pulled = await reader.ok(["pull", "deep/chain", "--restore"]);
+  expect(pushed.stderr + pulled.stderr).not.toMatch(/warning/i);
+  expect(await reader.exported("deep/chain")).toEqual(fingerprints(last.files));
 });
 
 describe("push --public", () => {
