@@ -5,6 +5,7 @@ import { PatternRouter } from "hono/router/pattern-router";
 import { HubError, toHubError } from "../errors.js";
 import type { Hub } from "../hub.js";
 import { CLAIM_KEY } from "../storage/claim.js";
+import { addSite, type SendErrorPage } from "../web/site.js";
 import { addApi } from "./api.js";
 import { answerTokenRequest, callerOf, challenge, TOKEN_PATH } from "./authorization.js";
 import { addDownloadRoutes, addUploadRoutes } from "./blob-routes.js";
@@ -49,10 +50,10 @@ export function createApp(hub: Hub, settings: HttpSettings): HubApp {
   addUploadRoutes(app, hub, metrics);
   addDownloadRoutes(app, hub, settings, metrics);
   addDiscoveryRoutes(app, hub);
-  addApi(app, hub, settings);
+  const sendErrorPage = addSite(app, hub, settings, addApi(app, hub, settings));
 
-  app.notFound((c) => sendError(c, hub, settings, noRoute(app, c)));
-  app.onError((error, c) => sendError(c, hub, settings, toHubError(error)));
+  app.notFound((c) => sendError(c, hub, settings, noRoute(app, c), sendErrorPage));
+  app.onError((error, c) => sendError(c, hub, settings, toHubError(error), sendErrorPage));
   return app;
 }
 
@@ -128,7 +129,13 @@ function noRoute(app: HubApp, c: HubContext): HubError {
   return new HubError("UNSUPPORTED", `this route takes ${allow}`, { headers: { allow } });
 }
 
-function sendError(c: HubContext, hub: Hub, settings: HttpSettings, error: HubError): Response {
+function sendError(
+  c: HubContext,
+  hub: Hub,
+  settings: HttpSettings,
+  error: HubError,
+  sendPage: SendErrorPage,
+): Response | Promise<Response> {
   const { method, path } = c.req;
   const { status, reason } = error;
   if (status >= 500) hub.log.error({ err: error.cause ?? error, method, path }, error.message);
@@ -139,5 +146,5 @@ function sendError(c: HubContext, hub: Hub, settings: HttpSettings, error: HubEr
     return RESPONSE_ALREADY_SENT;
   }
   const headers = status === 401 ? { "www-authenticate": challenge(c, settings) } : error.headers;
-  return sendJson(c, status, error.toBody(), headers);
+  return sendPage(c, error) ?? sendJson(c, status, error.toBody(), headers);
 }

@@ -2,6 +2,7 @@ import fc from "fast-check";
 import { beforeAll, expect, it } from "vitest";
 import { createApp } from "../../hub/http/app.js";
 import { httpSettings } from "../../hub/start-hub.js";
+import { PAGES } from "../../hub/web/routes.js";
 import { makeChain, tempStore } from "../support/snapshots.js";
 import { artifactOf, digestOf } from "./client.js";
 import { newHub, onEachDatabase } from "./fixture.js";
@@ -82,7 +83,8 @@ onEachDatabase("every route", (backEnds) => {
     const served = routes
       .filter(({ method, path }) => method !== "ALL" || !path.endsWith("*"))
       .map(({ method, path }) => `${method} ${path.replace(/{[^}]*}/g, "")}`);
-    expect([...new Set(served)].sort()).toEqual(Object.keys(ROUTES).sort());
+    // The web site's pages take a cookie, and have a table of their own in web/.
+    expect([...new Set(served)].sort()).toEqual([...Object.keys(ROUTES), ...Object.keys(PAGES)].sort());
   });
 
   it.each(Object.keys(ROUTES))("%s answers each caller as the table says", async (route) => {

@@ -1,0 +1,181 @@
+import { formatBytes } from "../../../schemas/format-bytes.js";
+import { MAX_PAGE_SIZE, type RepositorySummary, type SearchQuery } from "../../../schemas/hub-api.js";
+import { searchRepositories } from "../../catalogue/search.js";
+import { loginCommand, pushCommand } from "../commands.js";
+import { Badge, Command, Empty, Meta, Pager, Time } from "../parts/basics.js";
+import { Field, Select } from "../parts/forms.js";
+import { Icon } from "../parts/icons.js";
+import { platformOf } from "../parts/repository.js";
+import { repositoryPath, SIGN_IN, TOKENS } from "../paths.js";
+import { cut, plural } from "../text.js";
+import type { View, Visit } from "../visit.js";
+
+const SORTS: [string, string][] = [
+  ["pulls", "Most pulled"],
+  ["updated", "Newest"],
+  ["name", "Name"],
+];
+
+export async function homePage(visit: Visit): Promise<View> {
+  const { hub, caller } = visit;
+  const { q = "", owner, platform, sort, cursor } = visit.query;
+  const [, guest, arch] = /^([^/]*)\/?(.*)$/s.exec(platform ?? "") ?? [];
+  const search = { q: q.replace(/\s/g, " "), owner, guest, arch, sort: sort || undefined, cursor };
+  const [found, popular] = await Promise.all([
+    searchRepositories(hub, caller, search as SearchQuery),
+    // The filters offer what these have, so that a page costs the same on a hub of any size.
+    searchRepositories(hub, caller, { limit: MAX_PAGE_SIZE }),
+  ]);
+  if (popular.repositories.length === 0) return { title: "Snapshots", body: <FirstPush visit={visit} /> };
+
+  const count = found.repositories.length;
+  const summary = `${plural(count, "repository", "repositories")}${found.next_cursor || cursor ? " on this page" : ""}`;
+  const body = (
+    <>
+      <header class="head">
+        <h1>Snapshots</h1>
+        <p class="lead">Machines that are already warm. Pull one, and fork it as often as you like.</p>
+      </header>
+      <Filters visit={visit} known={[...popular.repositories, ...found.repositories]} />
+      <div id="results" data-summary={summary}>
+        {count > 0 ? (
+          <ul class="results">
+            {found.repositories.map((repository) => (
+              <Result repository={repository} />
+            ))}
+          </ul>
+        ) : (
+          <Empty
+            title={q.trim() ? `Nothing matches “${cut(q.trim(), 60)}”` : "Nothing matches these filters"}
+          >
+            Search looks at how the words of names and descriptions begin. <a href="/">Show everything</a>
+            {!caller.user && (
+              <>
+                , or <a href={SIGN_IN}>sign in</a> to include your private repositories
+              </>
+            )}
+            .
+          </Empty>
+        )}
+        <Pager visit={visit} next={found.next_cursor} />
+      </div>
+    </>
+  );
+  return { title: "Snapshots", body };
+}
+
+function Filters({ visit: { query }, known }: { visit: Visit; known: RepositorySummary[] }) {
+  const choices = (any: string, values: (string | undefined)[]): [string, string][] => [
+    ["", any],
+    ...[...new Set(values)]
+      .sort()
+      .flatMap((value): [string, string][] => (value ? [[value, cut(value, 40)]] : [])),
+  ];
+  const owners = known.map(({ owner }) => owner);
+  const platforms = known.map(({ latest }) => (latest?.arch ? platformOf(latest) : undefined));
+  return (
+    <search>
+      <form action="/" class="filters" data-live>
+        <div class="field search-box">
+          <label for="q">Search</label>
+          <Icon name="search" />
+          <input
+            id="q"
+            name="q"
+            type="search"
+            value={query.q}
+            maxlength={200}
+            autocomplete="off"
+            placeholder="Name or description"
+          />
+        </div>
+        <Field name="owner" label="Owner">
+          <Select name="owner" chosen={query.owner} options={choices("Anyone", [...owners, query.owner])} />
+        </Field>
+        <Field name="platform" label="Platform">
+          <Select
+            name="platform"
+            chosen={query.platform}
+            options={choices("Any", [...platforms, query.platform])}
+          />
+        </Field>
+        <Field name="sort" label="Sort by">
+          <Select name="sort" chosen={query.sort} options={SORTS} />
+        </Field>
+        <button type="submit" class="without-script">
+          Search
+        </button>
+      </form>
+    </search>
+  );
+}
+
+function Result({ repository }: { repository: RepositorySummary }) {
+  const { name, owner, description, latest } = repository;
+  return (
+    <li>
+      <div>
+        <div class="title">
+          <h2>
+            <a href={repositoryPath(name)}>
+              {owner !== name && <span class="quiet">{owner}/</span>}
+              {name.slice(owner.length + 1) || name}
+            </a>
+          </h2>
+          {repository.visibility === "private" && <Badge locked>Private</Badge>}
+        </div>
+        {description && <p>{description}</p>}
+        <Meta
+          items={[
+            latest ? platformOf(latest) : "No tags",
+            plural(repository.pulls, "pull"),
+            <>
+              Updated <Time value={repository.updated_at} />
+            </>,
+          ]}
+        />
+      </div>
+      {latest && <span class="figure">{formatBytes(latest.bytes)}</span>}
+    </li>
+  );
+}
+
+function FirstPush({ visit: { caller, origin } }: { visit: Visit }) {
+  return (
+    <div class="narrow">
+      <header class="head">
+        <h1>{caller.user ? "No snapshots yet" : "No public snapshots yet"}</h1>
+        <p class="lead">
+          {!caller.user && (
+            <>
+              <a href={SIGN_IN}>Sign in</a> to see private ones, or push the first.{" "}
+            </>
+          )}
+          It takes three commands.
+        </p>
+      </header>
+      <ol class="steps">
+        <li>
+          <h2>Bake a snapshot</h2>
+          <p>This boots a container image, and keeps the running machine.</p>
+          <Command text="forkd from-image python:3.12-slim --tag my-snapshot" />
+        </li>
+        <li>
+          <h2>Log in</h2>
+          <p>
+            It asks for a <a href={TOKENS}>token</a>. The user who started the hub can skip this on its
+            machine.
+          </p>
+          <Command text={loginCommand(origin)} />
+        </li>
+        <li>
+          <h2>Push it</h2>
+          <p>
+            A snapshot holds a machine's memory, so it stays private unless you add <code>--public</code>.
+          </p>
+          <Command text={pushCommand(origin, `${caller.user ?? "admin"}/my-snapshot`)} />
+        </li>
+      </ol>
+    </div>
+  );
+}

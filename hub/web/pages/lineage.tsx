@@ -1,0 +1,131 @@
+import type { Child } from "hono/jsx";
+import { formatBytes } from "../../../schemas/format-bytes.js";
+import type { Lineage, LineageNode } from "../../../schemas/hub-api.js";
+import { getLineage } from "../../catalogue/lineage.js";
+import { ShortDigest } from "../parts/basics.js";
+import { bestTag, holderName, untaggedName } from "../parts/chain.js";
+import { nameClass, RepositoryHead } from "../parts/repository.js";
+import { holderPath, lineagePath, linkPath, repositoryPath } from "../paths.js";
+import { plural, shortDigest, showHidden } from "../text.js";
+import type { Answer, View, Visit } from "../visit.js";
+import { repositoryOf } from "./repository.js";
+
+const MAX_UNFOLDED_ANCESTORS = 5;
+const NEAREST_ANCESTORS = 2;
+
+export async function lineagePage(visit: Visit): Promise<View> {
+  const lineage = await getLineage(visit.hub, visit.caller, visit.params.id ?? "");
+  const near = visit.query.near;
+  const name = nameOf(lineage.link, near);
+  const body = (
+    <>
+      <header class="head ruled">
+        <h1 class={nameClass(name)}>
+          <span class="quiet">Lineage of</span> {name}
+        </h1>
+      </header>
+      <Tree lineage={lineage} near={near} />
+    </>
+  );
+  return { title: `Lineage of ${name}`, body };
+}
+
+/** A repository's tab: the lineage of its latest tag. */
+export async function repositoryLineagePage(visit: Visit): Promise<Answer> {
+  const repository = await repositoryOf(visit);
+  const { name, latest } = repository;
+  if (!latest?.link) return { redirect: repositoryPath(name) };
+  const lineage = await getLineage(visit.hub, visit.caller, latest.link);
+  const body = (
+    <>
+      <RepositoryHead repository={repository} current="Lineage" />
+      <Tree lineage={lineage} near={name} />
+    </>
+  );
+  return { title: `Lineage of ${name}`, body };
+}
+
+function Tree({ lineage, near }: { lineage: Lineage; near: string | undefined }) {
+  const { ancestors, link, descendants, truncated } = lineage;
+  const names = new Map([...ancestors, link, ...descendants].map((node) => [node.id, nameOf(node, near)]));
+  const children = childrenBySize(descendants);
+
+  const item = (node: LineageNode, branches: Child[] = []) => {
+    const tag = bestTag(node.tags, near);
+    return (
+      <li class={tag ? "node tagged" : "node"} aria-current={node === link ? "true" : undefined}>
+        <div class="node-head">
+          <a class="strong" href={tag ? holderPath(tag) : linkPath(node.id)}>
+            {tag ? holderName(tag) : untaggedName(/^\w*/.exec(node.summary)?.[0])}
+          </a>
+          {node.tags.length > 1 && <span class="quiet">and {plural(node.tags.length - 1, "more tag")}</span>}
+          <ShortDigest digest={node.id} href={linkPath(node.id)} />
+          {node.parent && <span class="unseen">derives from {names.get(node.parent)}</span>}
+          <span class="figure">
+            {node.parent && "+"}
+            {formatBytes(node.own_bytes)}
+          </span>
+        </div>
+        <code class="quiet">{showHidden(node.summary)}</code>
+        {truncated && !children.has(node.id) && descendants.includes(node) && (
+          <a class="further" href={lineagePath(node.id)}>
+            Look further from here
+          </a>
+        )}
+        {branches}
+      </li>
+    );
+  };
+  // The largest child stays on its parent's line, so that no tree is indented more than log₂ of its size.
+  const line = (node: LineageNode): Child[] => {
+    const [largest, ...others] = children.get(node.id) ?? [];
+    const branches = others.map((other) => <ol class="chain branch">{line(other)}</ol>);
+    return [item(node, branches), ...(largest ? line(largest) : [])];
+  };
+
+  const folded = ancestors.length > MAX_UNFOLDED_ANCESTORS ? ancestors.length - NEAREST_ANCESTORS : 0;
+  const above = ancestors.map((node) => item(node));
+  return (
+    <div class="lineage">
+      <p class="note">
+        {descendants.length > 0
+          ? `${truncated ? "The nearest " : ""}${plural(descendants.length, "link")} that derive${descendants.length === 1 ? "s" : ""} from the marked one, below its ancestors.`
+          : "Nothing derives from the marked link yet."}{" "}
+        Only repositories that you may read are counted.
+      </p>
+      <ol class="chain">
+        {folded > 0 && (
+          <li class="fold">
+            <details>
+              <summary>{plural(folded, "earlier link")}</summary>
+              <ol class="chain">{above.slice(0, folded)}</ol>
+            </details>
+          </li>
+        )}
+        {above.slice(folded)}
+        {line(link)}
+      </ol>
+    </div>
+  );
+}
+
+function nameOf(node: LineageNode, near?: string): string {
+  const tag = bestTag(node.tags, near);
+  return tag ? holderName(tag) : `link ${shortDigest(node.id)}`;
+}
+
+/** Each link's children, the one with the most descendants first. */
+function childrenBySize(descendants: LineageNode[]): Map<string | null, LineageNode[]> {
+  const children = new Map<string | null, LineageNode[]>();
+  const counts = new Map<string | null, number>();
+  const countOf = (id: string | null) => counts.get(id) ?? 0;
+  // Backwards, each link comes after all of its descendants.
+  for (const node of descendants.toReversed()) {
+    counts.set(node.parent, countOf(node.parent) + countOf(node.id) + 1);
+    children.set(node.parent, [node, ...(children.get(node.parent) ?? [])]);
+  }
+  for (const siblings of children.values()) {
+    siblings.sort((a, b) => countOf(b.id) - countOf(a.id) || nameOf(a).localeCompare(nameOf(b)));
+  }
+  return children;
+}

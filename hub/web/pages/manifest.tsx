@@ -1,0 +1,50 @@
+import { formatBytes } from "../../../schemas/format-bytes.js";
+import { getManifest, type StoredManifest } from "../../registry/manifests.js";
+import { Copyable, Meta, Section } from "../parts/basics.js";
+import { VersionTitle } from "../parts/repository.js";
+import { manifestPath } from "../paths.js";
+import { showHidden } from "../text.js";
+import type { Bytes, View, Visit } from "../visit.js";
+
+/** Indenting grows with the square of the depth, and no real manifest is this deep. */
+const MAX_INDENTED_DEPTH = 8;
+
+export async function manifestPage(visit: Visit): Promise<View> {
+  const { repository = "", version = "" } = visit.params;
+  const { digest, media_type, content } = await manifestOf(visit);
+  const body = (
+    <>
+      <header class="head">
+        <VersionTitle repository={repository} version={version} />
+        <Meta items={[media_type, formatBytes(content.length)]} />
+      </header>
+      <div class="commands">
+        <Copyable text={digest} what="the digest" />
+      </div>
+      <Section title="Manifest" aside={<a href={`${manifestPath(repository, digest)}/raw`}>Exact bytes</a>}>
+        <pre class="panel wrapped">
+          <code>{showHidden(indented(content.toString()))}</code>
+        </pre>
+      </Section>
+    </>
+  );
+  return { title: `Manifest of ${repository}`, body };
+}
+
+export async function rawManifest(visit: Visit): Promise<Bytes> {
+  return { bytes: (await manifestOf(visit)).content, headers: { "content-type": "application/json" } };
+}
+
+function manifestOf({ hub, caller, params }: Visit): Promise<StoredManifest> {
+  return getManifest(hub, caller, params.repository ?? "", params.version ?? "");
+}
+
+function indented(json: string): string {
+  const value: unknown = JSON.parse(json.replace(/^\uFEFF/, ""));
+  return fitsIn(value, MAX_INDENTED_DEPTH) ? JSON.stringify(value, null, 2) : json;
+}
+
+function fitsIn(value: unknown, depth: number): boolean {
+  if (typeof value !== "object" || value === null) return true;
+  return depth > 0 && Object.values(value).every((inner) => fitsIn(inner, depth - 1));
+}

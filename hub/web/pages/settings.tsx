@@ -1,0 +1,136 @@
+import { MAX_DESCRIPTION_LENGTH, type Repository } from "../../../schemas/hub-api.js";
+import { requireAccess } from "../../accounts/access.js";
+import { changeRepository } from "../../catalogue/repositories.js";
+import type { HubError } from "../../errors.js";
+import { Columns, Done, Section } from "../parts/basics.js";
+import { asMistake, confirmation, Field, Form, helpId, Mistake } from "../parts/forms.js";
+import { RepositoryHead } from "../parts/repository.js";
+import { repositoryPath, withQuery } from "../paths.js";
+import type { Answer, Redirect, View, Visit } from "../visit.js";
+import { repositoryOf } from "./repository.js";
+
+const DONE = { public: "The repository is now public.", private: "The repository is now private." };
+
+/** After a `mistake`, the form holds what was typed. */
+export async function settingsPage(visit: Visit, mistake?: HubError): Promise<View> {
+  const repository = await repositoryOf(visit);
+  const { name } = repository;
+  requireAccess(visit.caller, name, "write");
+  const { description = repository.description, readme = repository.readme } = visit.form;
+  const body = (
+    <>
+      <RepositoryHead repository={repository} current="Settings" />
+      <Done visit={visit} messages={DONE} />
+      <Mistake error={mistake} />
+      <Columns side={<Visibility visit={visit} repository={repository} />}>
+        <Section title="About">
+          <Form visit={visit} action={repositoryPath(name, "settings")} class="stack">
+            <Field name="description" label="Description" help="One line. Search finds its words.">
+              <input
+                id="description"
+                name="description"
+                value={description}
+                maxlength={MAX_DESCRIPTION_LENGTH}
+                aria-describedby={helpId("description")}
+              />
+            </Field>
+            <Field
+              name="readme"
+              label="README"
+              help="Markdown. HTML is shown as text, and pictures as links."
+            >
+              {/* A browser drops the first line end in a textarea. */}
+              <textarea id="readme" name="readme" rows={18} aria-describedby={helpId("readme")}>
+                {`\n${readme}`}
+              </textarea>
+            </Field>
+            <div class="actions">
+              <button type="submit" class="primary">
+                Save
+              </button>
+            </div>
+          </Form>
+        </Section>
+      </Columns>
+    </>
+  );
+  return { title: `Settings of ${name}`, body, status: mistake?.status };
+}
+
+function Visibility({ visit, repository }: { visit: Visit; repository: Repository }) {
+  const isPublic = repository.visibility === "public";
+  const path = repositoryPath(repository.name, "settings", "visibility");
+  const control = isPublic ? (
+    <Form visit={visit} action={path}>
+      <button type="submit">Make private</button>
+    </Form>
+  ) : (
+    <a class="button" href={path}>
+      Make public…
+    </a>
+  );
+  return (
+    <Section title="Visibility">
+      <div class="stack">
+        <p>
+          {isPublic
+            ? "Public: anyone who can reach this hub can find and pull it."
+            : `Private: only ${repository.owner}, its members and the hub's admins can see it.`}
+        </p>
+        {repository.access === "admin" ? (
+          <div class="actions">{control}</div>
+        ) : (
+          <p class="note">An admin of the repository can change this.</p>
+        )}
+      </div>
+    </Section>
+  );
+}
+
+export async function saveAbout(visit: Visit): Promise<Answer> {
+  const name = await writableName(visit, "write");
+  const { description, readme } = visit.form;
+  try {
+    // A browser sends each line end as two characters, which must not count against the limit.
+    const change = { description, readme: readme?.replaceAll("\r\n", "\n") };
+    await changeRepository(visit.hub, visit.caller, name, change);
+  } catch (error) {
+    return settingsPage(visit, asMistake(error));
+  }
+  return { redirect: withQuery(repositoryPath(name), { done: "saved" }) };
+}
+
+export async function confirmPublicPage(visit: Visit): Promise<View> {
+  const name = await writableName(visit, "admin");
+  return confirmation(visit, {
+    title: "Make this repository public?",
+    consequences: (
+      <>
+        <p>
+          Anyone who can reach this hub will be able to pull every snapshot in <b>{name}</b>.
+        </p>
+        <p class="quiet">
+          A snapshot holds a machine's whole memory and disk, with any key or password that was in them. Its
+          ancestors become readable too, even those that came from private repositories.
+        </p>
+      </>
+    ),
+    action: withQuery(repositoryPath(name, "settings", "visibility"), { to: "public" }),
+    label: "Make it public",
+    cancel: repositoryPath(name, "settings"),
+  });
+}
+
+export async function saveVisibility(visit: Visit): Promise<Redirect> {
+  const name = await writableName(visit, "admin");
+  const visibility = visit.query.to === "public" ? "public" : "private";
+  await changeRepository(visit.hub, visit.caller, name, { visibility });
+  return { redirect: withQuery(repositoryPath(name, "settings"), { done: visibility }) };
+}
+
+/** Looks the repository up first, since a change to a missing one would make it. */
+async function writableName(visit: Visit, needed: "write" | "admin"): Promise<string> {
+  const { name } = await repositoryOf(visit);
+  requireAccess(visit.caller, name, needed);
+  return name;
+}

@@ -1,0 +1,76 @@
+import { beginSession, logOut } from "../../accounts/sessions.js";
+import { HubError } from "../../errors.js";
+import { Notice } from "../parts/basics.js";
+import { Field, Form, helpId } from "../parts/forms.js";
+import { localPath, signInPath } from "../paths.js";
+import { SESSION_SECONDS, sessionCookie } from "../session.js";
+import { sentence } from "../text.js";
+import type { Answer, Redirect, View, Visit } from "../visit.js";
+
+export function signInPage(visit: Visit): Answer {
+  return visit.caller.user ? { redirect: localPath(visit.query.next) } : signInForm(visit);
+}
+
+export async function signIn(visit: Visit): Promise<Answer> {
+  const { hub, caller, origin } = visit;
+  const { username = "", password = "" } = visit.form;
+  try {
+    const login = { username, password, name: "web site" };
+    const { secret } = await beginSession(hub, login, caller.address, SESSION_SECONDS);
+    return {
+      redirect: localPath(visit.query.next),
+      headers: { "set-cookie": sessionCookie(origin, secret) },
+    };
+  } catch (error) {
+    if (!(error instanceof HubError) || error.status >= 500) throw error;
+    // A 401 would promise a challenge that a browser can answer.
+    if (error.status === 401)
+      return { ...signInForm(visit, "That name and password, or that token, did not work."), status: 403 };
+    const message = `${sentence(error.message)} ${error.hint ?? ""}`;
+    return { ...signInForm(visit, message), status: error.status, headers: error.headers };
+  }
+}
+
+export async function signOut({ hub, caller, origin }: Visit): Promise<Redirect> {
+  if (caller.user) await logOut(hub, caller);
+  return { redirect: "/", headers: { "set-cookie": sessionCookie(origin) } };
+}
+
+function signInForm(visit: Visit, refusal?: string): View {
+  const body = (
+    <Form visit={visit} action={signInPath(localPath(visit.query.next))} class="dialog stack">
+      <h1>Sign in</h1>
+      {refusal && <Notice tone="danger">{refusal}</Notice>}
+      <Field name="username" label="User name">
+        <input
+          id="username"
+          name="username"
+          value={visit.form.username}
+          maxlength={64}
+          autocomplete="username"
+          autocapitalize="none"
+          spellcheck={false}
+          autofocus
+        />
+      </Field>
+      <Field name="password" label="Password or token" help="A token needs no user name.">
+        <input
+          id="password"
+          name="password"
+          type="password"
+          autocomplete="current-password"
+          aria-describedby={helpId("password")}
+          required
+        />
+      </Field>
+      <button type="submit" class="primary">
+        Sign in
+      </button>
+      <p class="note">
+        On a new hub, use the admin token: <code>forkd hub serve</code> prints where it is. Admins add users
+        with <code>forkd hub user</code>.
+      </p>
+    </Form>
+  );
+  return { title: "Sign in", body };
+}

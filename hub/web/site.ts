@@ -1,0 +1,120 @@
+import { getCookie } from "hono/cookie";
+import { MAX_README_LENGTH } from "../../schemas/hub-api.js";
+import { anonymous } from "../accounts/access.js";
+import type { HubError } from "../errors.js";
+import type { OpenApiDocument } from "../http/api.js";
+import { publicOrigin } from "../http/client-view.js";
+import { type HttpSettings, type HubApp, type HubContext, readBody, send } from "../http/context.js";
+import type { Hub } from "../hub.js";
+import { errorPage } from "./pages/error.js";
+import { renderDocument } from "./parts/document.js";
+import { SIGN_IN } from "./paths.js";
+import { PAGES } from "./routes.js";
+import {
+  FORM_TOKEN_FIELD,
+  findSession,
+  requireFormToken,
+  requireOwnPage,
+  sessionCookieName,
+} from "./session.js";
+import type { Answer, Visit } from "./visit.js";
+
+/** A form sends a character as up to nine bytes. The rest lets a README that is too long be shown again. */
+const MAX_FORM_BYTES = 20 * MAX_README_LENGTH;
+const FOR_PROGRAMS = /^\/(v2|api|auth)(\/|$)/;
+
+const HEADERS = {
+  "content-security-policy": [
+    "default-src 'none'",
+    ...["script", "style", "font", "img", "connect"].map((kind) => `${kind}-src 'self'`),
+    "form-action 'self'",
+    "base-uri 'none'",
+    "frame-ancestors 'none'",
+  ].join("; "),
+  "cross-origin-opener-policy": "same-origin",
+  "cross-origin-resource-policy": "same-origin",
+  "referrer-policy": "same-origin",
+  "cache-control": "no-store",
+};
+
+/** Answers with an error page, or with undefined if the request came from a program. */
+export type SendErrorPage = (c: HubContext, error: HubError) => Promise<Response> | undefined;
+
+/** Adds the web site. No other route reads its cookie. */
+export function addSite(
+  app: HubApp,
+  hub: Hub,
+  settings: HttpSettings,
+  openApi: () => Promise<OpenApiDocument>,
+): SendErrorPage {
+  const visits = new WeakMap<HubContext, Visit>();
+
+  /** The visit is anonymous until `identify`, so that an error page can be made while the database is down. */
+  function beginVisit(c: HubContext): Visit {
+    const { pathname, search } = new URL(c.req.url);
+    const visit: Visit = {
+      hub,
+      caller: anonymous(c.get("caller")?.address),
+      formToken: undefined,
+      origin: publicOrigin(c.env.incoming, settings),
+      here: pathname + search,
+      params: {},
+      query: c.req.query(),
+      form: {},
+      theme: (["light", "dark"] as const).find((theme) => theme === getCookie(c, "forkd_theme")),
+      openApi,
+    };
+    visits.set(c, visit);
+    return visit;
+  }
+
+  for (const [route, page] of Object.entries(PAGES)) {
+    const [method = "", path = ""] = route.split(" ");
+    app.on(method, path.replace(":repository", ":repository{(?:(?!/-/).)+}"), async (c) => {
+      const visit = beginVisit(c);
+      await identify(c, visit);
+      visit.params = c.req.param();
+      if (method === "POST") visit.form = await readForm(c, visit);
+      return sendAnswer(c, visit, await page(visit));
+    });
+  }
+
+  async function sendErrorPage(c: HubContext, error: HubError): Promise<Response> {
+    let visit = visits.get(c);
+    if (!visit) {
+      visit = beginVisit(c);
+      // Any other error here came before routing, such as a rate limit, and must cost no query.
+      if (error.status === 404 || error.status === 405) await identify(c, visit).catch(() => {});
+    }
+    return sendAnswer(c, visit, await errorPage(visit, error, c.req.method));
+  }
+  return (c, error) => {
+    const isBrowser = c.req.header("accept")?.includes("text/html") && !FOR_PROGRAMS.test(c.req.path);
+    // A 401 outside a page is about an Authorization header, which signing in would not mend.
+    return visits.has(c) || (isBrowser && error.status !== 401) ? sendErrorPage(c, error) : undefined;
+  };
+}
+
+async function identify(c: HubContext, visit: Visit): Promise<void> {
+  const secret = getCookie(c, sessionCookieName(visit.origin));
+  Object.assign(visit, await findSession(visit.hub, secret, visit.caller.address));
+  // For the request log and the audit log.
+  c.set("caller", visit.caller);
+}
+
+/** Without a session there is no token to check, and no form but the one to sign in can do anything. */
+async function readForm(c: HubContext, { origin, formToken }: Visit): Promise<Visit["form"]> {
+  requireOwnPage(c.env.incoming.headers, origin);
+  const body = await readBody(c, MAX_FORM_BYTES, "the form");
+  const form = Object.fromEntries(new URLSearchParams(body.toString()));
+  if (formToken && c.req.path !== SIGN_IN) requireFormToken(formToken, form[FORM_TOKEN_FIELD]);
+  return form;
+}
+
+function sendAnswer(c: HubContext, visit: Visit, answer: Answer): Response {
+  const headers = { ...HEADERS, ...answer.headers };
+  if ("redirect" in answer) return send(c, 303, { ...headers, location: answer.redirect });
+  if ("bytes" in answer) return send(c, 200, headers, answer.bytes);
+  const html = renderDocument(visit, answer);
+  return send(c, answer.status ?? 200, { ...headers, "content-type": "text/html; charset=utf-8" }, html);
+}

@@ -1,0 +1,50 @@
+const SPANS = [
+  ["year", 365 * 86_400],
+  ["month", 30 * 86_400],
+  ["day", 86_400],
+  ["hour", 3600],
+  ["minute", 60],
+] as const;
+
+export function formatCount(count: number): string {
+  return String(count).replace(/\B(?=(\d{3})+$)/g, ",");
+}
+
+export function plural(count: number, one: string, many = `${one}s`): string {
+  return `${formatCount(count)} ${count === 1 ? one : many}`;
+}
+
+export function shortDigest(digest: string): string {
+  return digest.slice("sha256:".length, "sha256:".length + 12);
+}
+
+/** Such as `3 days ago` or `in 2 months`. */
+export function relativeTime(time: string, now = Date.now()): string {
+  const seconds = (now - Date.parse(time)) / 1000;
+  // The margin makes a token that was just given 30 days last "1 month", and not "30 days".
+  const span = SPANS.find(([, length]) => Math.abs(seconds) >= length * 0.99);
+  if (!span) return seconds < -5 ? "within a minute" : "just now";
+  const amount = plural(Math.round(Math.abs(seconds) / span[1]), span[0]);
+  return seconds < 0 ? `in ${amount}` : `${amount} ago`;
+}
+
+export function exactTime(time: string): string {
+  return `${time.slice(0, 10)} ${time.slice(11, 19)} UTC`;
+}
+
+/** The hub's messages are written to follow `Error: `. A name at the start keeps its case. */
+export function sentence(message: string): string {
+  return `${message.replace(/^[a-z](?=[a-z]* )/, (first) => first.toUpperCase())}.`;
+}
+
+export function cut(text: string, maxLength: number): string {
+  return text.length > maxLength ? `${text.slice(0, maxLength).replace(/\p{Cs}$/u, "")}…` : text;
+}
+
+/** People read a recipe to decide whether to trust it, so nothing in it may hide or reorder its text. */
+export function showHidden(text: string): string {
+  return text.replace(
+    /\r(?!\n)|(?![\t\n\r])[\p{Cc}\p{Cs}\p{Bidi_Control}]/gu,
+    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
+}
