@@ -1,4 +1,4 @@
-// Entered in ring 0 like a Linux kernel. Maps the first 4 GiB for ring 3, and drops to it.
+// Entered in ring 0 like a Linux kernel. Maps the first 8 GiB for ring 3, and drops to it.
 #define USER_PAGE 0x67   // present, writable, user, accessed, dirty
 #define LARGE 0x80
 
@@ -7,10 +7,12 @@
 start:
     lea directories(%rip), %rdi
     mov $(USER_PAGE | LARGE), %eax
+    mov $8 * 512, %ecx
 1:  mov %rax, (%rdi)
     add $8, %rdi
-    add $0x200000, %eax
-    jnc 1b
+    add $0x200000, %rax
+    dec %ecx
+    jnz 1b
 
     lea pml4(%rip), %rax
     mov %rax, %cr3
@@ -28,7 +30,7 @@ pml4:
     .quad pdpt + 0x27
     .balign 4096
 pdpt:
-    .irp gib, 0, 1, 2, 3
+    .irp gib, 0, 1, 2, 3, 4, 5, 6, 7
     .quad directories + \gib * 4096 + 0x27
     .endr
 gdt:
@@ -40,7 +42,7 @@ gdt_pointer:
     .bss
     .balign 4096
 directories:
-    .skip 4 * 4096
+    .skip 8 * 4096
     .skip 4096
 stack_top:
 
