@@ -7,6 +7,7 @@ import { Agent } from "./agent/agent.js";
 import { findSnapshot, type PullPolicy } from "./find-snapshot.js";
 import { checkCpu, checkFormat } from "./host/check-platform.js";
 import { type HostSettings, Hosts } from "./hosts.js";
+import { type Limits, limitProcesses, machineLimits } from "./limits.js";
 import type { Supervisor } from "./monitor/supervisor.js";
 import { Guest } from "./sandbox.js";
 import { type Template, Templates } from "./templates.js";
@@ -27,7 +28,11 @@ export interface FetchOptions extends WorkOptions {
   pull?: PullPolicy | undefined;
 }
 
-export interface ForkOptions extends FetchOptions {
+export interface ChildOptions extends WorkOptions {
+  limits?: Limits | undefined;
+}
+
+export interface ForkOptions extends FetchOptions, ChildOptions {
   /** How many children; by default one. */
   n?: number | undefined;
 }
@@ -81,11 +86,16 @@ export class Engine {
     });
   }
 
-  async forkTemplate({ zygote, origin }: Template, n: number, { signal }: WorkOptions): Promise<Guest[]> {
+  async forkTemplate(
+    { zygote, origin }: Template,
+    n: number,
+    { signal, limits }: ChildOptions,
+  ): Promise<Guest[]> {
+    const enforced = limits && machineLimits(limits, zygote.supervisor.host.route);
     signal?.throwIfAborted();
     const patience = this.hosts.patienceOf(zygote.supervisor);
     const guests = Array.from({ length: n }, (_, index) => {
-      const guest = new Guest(new Agent(zygote, "resume", patience), origin);
+      const guest = new Guest(new Agent(zygote, "resume", patience, enforced), origin);
       if (origin.platform.guest === "linux") guest.interpreter.reseed();
       if (index % FORKS_PER_WRITE === 0) zygote.supervisor.flush();
       return guest;
@@ -94,6 +104,8 @@ export class Engine {
     signal?.addEventListener("abort", killAll);
     try {
       await Promise.all(guests.map((guest) => guest.agent.ready));
+      const pids = limits?.pids;
+      if (pids) await Promise.all(guests.map((guest) => limitProcesses(guest.agent, pids)));
       signal?.throwIfAborted();
       return guests;
     } catch (error) {

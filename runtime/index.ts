@@ -8,5 +8,6 @@ export type { FromImageOptions } from "./bake/from-image.js";
 export type { SnapshotDiffOptions } from "./bake/snapshot-diff.js";
 export type { BakeStep } from "./bake/steps.js";
 export type { ForkOptions } from "./engine.js";
+export type { Limits } from "./limits.js";
 export { openRuntime, type Runtime, type RuntimeOptions } from "./open-runtime.js";
 export type { Sandbox } from "./sandbox.js";

@@ -3,11 +3,12 @@ import type { Command } from "commander";
 import type { PullPolicy } from "../../runtime/find-snapshot.js";
 import { ForkdError } from "../../schemas/errors.js";
 import { printChildren, runInChild } from "../child-report.js";
+import { addLimitOptions, type LimitFlags, limitsOf } from "../limit-options.js";
 import { hubOption, integerIn, jsonOption, pullOption } from "../options.js";
 import { addExamples, printJson } from "../output.js";
 import { showProgress } from "../progress.js";
 
-interface Flags {
+interface Flags extends LimitFlags {
   tag: string;
   n: number;
   eval?: string;
@@ -31,6 +32,7 @@ export function define(command: Command): void {
     .addOption(hubOption())
     .addOption(jsonOption())
     .action(fork);
+  addLimitOptions(command);
   addExamples(
     command,
     'forkd fork --tag demo/py-pandas -n 100 --eval "int(pandas.Series([1, 2, 3]).sum())"',
@@ -50,7 +52,7 @@ async function fork(args: string[], flags: Flags): Promise<void> {
     const lap = stopwatch();
     const template = await engine.prepare(flags.tag, { pull: flags.pull, onProgress });
     const prepare_ms = lap();
-    const guests = await engine.forkTemplate(template, flags.n, {});
+    const guests = await engine.forkTemplate(template, flags.n, { limits: limitsOf(flags) });
     const fork_ms = lap();
     const job = { code: flags.eval, args, timeoutMs: flags.timeoutSecs * 1000 };
     const children = await Promise.all(guests.map((guest) => runInChild(guest, job)));

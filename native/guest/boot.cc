@@ -43,6 +43,13 @@ void mount_kernel_file_systems() {
   }
 }
 
+// All that the agent starts is then in one cgroup, whose pids.max the runtime can set.
+void join_cgroup() {
+  write_text("/sys/fs/cgroup/cgroup.subtree_control", "+pids");
+  check(mkdir("/sys/fs/cgroup/forkd", 0755), "make a cgroup");
+  write_text("/sys/fs/cgroup/forkd/cgroup.procs", "1");
+}
+
 sockaddr ipv4(const char* text) {
   sockaddr_in address{AF_INET, 0, {inet_addr(text)}, {}};
   sockaddr generic;
@@ -84,6 +91,7 @@ void set_up_system() {
   load_modules();
   enter_root();
   mount_kernel_file_systems();
+  join_cgroup();
   set_up_network();
   const rlimit files{65536, 1 << 20};
   check(setrlimit(RLIMIT_NOFILE, &files), "setrlimit");

@@ -85,6 +85,10 @@ def reseed() -> None:
     numpy = getattr(sys.modules.get("numpy.random"), "seed", None)
     if numpy:
         numpy(memoryview(os.urandom(32)).cast("I").tolist())
+    # OpenSSL notices a fork(2), but not this: two children would pick the same TLS keys.
+    openssl = getattr(sys.modules.get("_ssl"), "RAND_add", None)
+    if openssl:
+        openssl(os.urandom(48), 48.0)
 
 
 def freeze() -> None:

@@ -16,10 +16,11 @@ class Child : Machine::Listener {
       : machine_(machine),
         supervisor_(std::move(socket), Connection::Kind::kTrustedSocket, kMaxRuntimePayload) {}
 
-  [[noreturn]] void run(Fd kvm, Fd overlay) try {
+  [[noreturn]] void run(Fd kvm) try {
     // First, so that the supervisor can kill us whatever happens next.
     send(Message::kStarted, encode(getpid()));
-    machine_.create(kvm.get(), std::move(overlay), *this);
+    while (!supervisor_.receive() && !supervisor_.closed()) supervisor_.wait_readable();
+    machine_.create(kvm.get(), *this);
     kvm = {};
     confine_child();
     machine_.start();
@@ -65,9 +66,9 @@ class Child : Machine::Listener {
   }
 
   void serve_supervisor() {
-    while (supervisor_.receive()) {
+    do {
       while (std::optional<Frame> frame = supervisor_.next()) serve(*frame);
-    }
+    } while (supervisor_.receive());
     if (supervisor_.closed()) _exit(0);
     if (capture_)
       report_capture([&] {
@@ -115,8 +116,6 @@ class Child : Machine::Listener {
 
 }  // namespace
 
-void run_child(Machine& machine, Fd kvm, Fd socket, Fd overlay) {
-  Child(machine, std::move(socket)).run(std::move(kvm), std::move(overlay));
-}
+void run_child(Machine& machine, Fd kvm, Fd socket) { Child(machine, std::move(socket)).run(std::move(kvm)); }
 
 }  // namespace forkd

@@ -5,6 +5,6 @@
 namespace forkd {
 
 // Turns a fresh fork of a zygote into a running guest, until it dies or the supervisor kills it.
-[[noreturn]] void run_child(Machine& machine, Fd kvm, Fd socket, Fd overlay);
+[[noreturn]] void run_child(Machine& machine, Fd kvm, Fd socket);
 
 }  // namespace forkd

@@ -66,6 +66,15 @@ struct ZygoteSpec {
   }
 };
 
+// For one child; 0 means none. The first two need `cgroup`, a folder in which the child gets its own.
+struct Limits {
+  std::string cgroup;
+  uint64_t memory_bytes = 0;
+  uint32_t cpu_thousandths = 0;
+  uint64_t disk_bytes = 0;
+  void fields(auto& io) { io(cgroup, memory_bytes, cpu_thousandths, disk_bytes); }
+};
+
 // Of a host, what it offers; of a zygote, what its guest relies on.
 struct CpuDescription {
   std::string vendor;

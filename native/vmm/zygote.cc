@@ -45,14 +45,15 @@ void report_failure(Connection& peer, std::string_view reason) {
 
   for (;;) {
     // A read ends at a message with descriptors, so no child inherits a sibling's.
-    next_frame(supervisor);
+    auto disk_limit = decode<uint64_t>(next_frame(supervisor).payload);
     Fd socket = supervisor.take_fd(), overlay = supervisor.take_fd();
     // The supervisor becomes the parent: only it can kill and reap a child, and children outlive us.
     long pid = syscall(SYS_clone, CLONE_PARENT | SIGCHLD, 0, 0, 0, 0);
     if (pid == 0) {
       die_with_parent(supervisor_pid);
       close(kZygoteSocket);
-      run_child(machine, std::move(kvm), std::move(socket), std::move(overlay));
+      machine.disk.attach_overlay(std::move(overlay), disk_limit);
+      run_child(machine, std::move(kvm), std::move(socket));
     }
     if (pid < 0) {
       std::string reason = std::string("fork: ") + strerror(errno);

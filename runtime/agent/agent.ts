@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import { getSystemErrorName } from "node:util";
 import { ForkdError } from "../../schemas/errors.js";
 import { type Deferred, deferred } from "../deferred.js";
-import { Machine } from "../monitor/machine.js";
+import { Machine, type MachineLimits } from "../monitor/machine.js";
 import type { Zygote } from "../monitor/zygote.js";
 import { encodeFrame, type Frame, FrameSplitter, Reader, u32, WireError } from "../wire.js";
 import { AgentMessage, MAX_AGENT_PAYLOAD } from "./protocol.js";
@@ -44,7 +44,12 @@ export class Agent {
   #held: Buffer[] | undefined;
   #failure: ForkdError | undefined;
 
-  constructor(zygote: Zygote, start: "boot" | "resume", patienceSeconds: () => number) {
+  constructor(
+    zygote: Zygote,
+    start: "boot" | "resume",
+    patienceSeconds: () => number,
+    limits?: MachineLimits,
+  ) {
     const splitter = new FrameSplitter(MAX_AGENT_PAYLOAD + 4);
     const first =
       start === "resume" ? encodeFrame(AgentMessage.resume, 0, [randomBytes(32)]) : Buffer.alloc(0);
@@ -53,12 +58,17 @@ export class Agent {
       onSilence: () => this.#requests.has(0) || this.request(AgentMessage.ping).catch(() => {}),
       onHang: (seconds) => this.machine.killHung(seconds),
     });
-    this.machine = new Machine(zygote, first, {
-      onAgentBytes: (bytes) => {
-        for (const frame of splitter.push(bytes)) this.#dispatch(frame);
+    this.machine = new Machine(
+      zygote,
+      first,
+      {
+        onAgentBytes: (bytes) => {
+          for (const frame of splitter.push(bytes)) this.#dispatch(frame);
+        },
+        onEnd: (error) => this.#fail(error),
       },
-      onEnd: (error) => this.#fail(error),
-    });
+      limits,
+    );
     this.ready = this.#answerTo(0, (answer) => {
       if (start === "resume") this.#nextHandle = Math.max(FIRST_FREE_HANDLE, (answer.u32() + 1) % 2 ** 31);
     });

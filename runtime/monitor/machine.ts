@@ -3,7 +3,7 @@ import { setTimeout } from "node:timers/promises";
 import { ForkdError } from "../../schemas/errors.js";
 import type { FileSource } from "../../store/types.js";
 import { type Deferred, deferred } from "../deferred.js";
-import { type Reader, timespec, u32 } from "../wire.js";
+import { type Reader, sized, timespec, u32, u64 } from "../wire.js";
 import { MonitorMessage } from "./protocol.js";
 import { type CaptureTrailer, maxCaptureSize, readCapture } from "./read-capture.js";
 import { type Ending, monitorFailed } from "./supervisor.js";
@@ -18,6 +18,16 @@ export interface MachineListener {
   onEnd(error: ForkdError): void;
 }
 
+/** As `Limits` in native/vmm/protocol.h. */
+export interface MachineLimits {
+  cgroup: string;
+  memoryBytes: number;
+  cpuThousandths: number;
+  diskBytes: number;
+}
+
+const NO_LIMITS: MachineLimits = { cgroup: "", memoryBytes: 0, cpuThousandths: 0, diskBytes: 0 };
+
 /** One child of a zygote: a KVM virtual machine in a process of its own. */
 export class Machine {
   readonly zygote: Zygote;
@@ -30,7 +40,7 @@ export class Machine {
   #capture: { onBegun(pauseMs: number): void; done: Deferred<CaptureTrailer> } | undefined;
 
   /** The guest finds `firstInput` waiting when it starts. */
-  constructor(zygote: Zygote, firstInput: Uint8Array, listener: MachineListener) {
+  constructor(zygote: Zygote, firstInput: Uint8Array, listener: MachineListener, limits = NO_LIMITS) {
     this.zygote = zygote;
     this.#id = zygote.supervisor.addPeer({
       onMessage: (type, payload) =>
@@ -48,7 +58,9 @@ export class Machine {
     // The emulated host has no clock of its own to trust, and guests take their time from it.
     if (zygote.supervisor.host.route === "emulated")
       this.#send(MonitorMessage.setClock, timespec(Date.now()));
-    this.#send(MonitorMessage.fork, u32(zygote.id), firstInput);
+    const { cgroup, memoryBytes, cpuThousandths, diskBytes } = limits;
+    const encoded = [sized(cgroup), u64(memoryBytes), u32(cpuThousandths), u64(diskBytes)];
+    this.#send(MonitorMessage.fork, u32(zygote.id), ...encoded, firstInput);
   }
 
   /** Resolves to the reason, once the process is gone. */
@@ -129,7 +141,9 @@ function guestError(
   { reason, console }: Ending,
 ): ForkdError {
   const tail = console.trimEnd().split("\n").slice(-CONSOLE_LINES).join("\n");
-  return new ForkdError(code, `the guest stopped: ${reason}`, {
+  // A panic's stack trace pushes its cause out of the last lines.
+  const panic = console.match(/Kernel panic - .*/g)?.at(-1);
+  return new ForkdError(code, `the guest stopped: ${panic ?? reason}`, {
     hint: tail
       ? `The end of its console:\n${tail}`
       : "Its console is empty. `forkd doctor` checks this host.",

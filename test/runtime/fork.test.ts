@@ -5,6 +5,7 @@ import { askProbe } from "../../runtime/probe.js";
 import { forkdOk, startForkd } from "../support/cli.js";
 import { openEngine, probeHome } from "../support/guests.js";
 import { descendantsOf, statusOf } from "../support/processes.js";
+import { writeFolder } from "../support/snapshots.js";
 
 const ADDRESS = 64 << 20;
 const isDirect = chooseRoute("probe") === "direct";
@@ -45,6 +46,25 @@ describe("children of the probe guest", () => {
     expect(await askProbe(child, "writeDisk", end, 5)).toBe(1);
     expect(await askProbe(child, "writeDisk", 2 ** 60, 5)).toBe(1);
     expect(await askProbe(child, "readDisk", end - 1)).toBe(5);
+  });
+
+  it("cannot write past their disk limit, until they discard", async () => {
+    const [child] = await engine.fork("probe", { limits: { diskMib: 1 } });
+    const write = (page) => askProbe(child, "writeDisk", page * 8, 1);
+    expect(await Promise.all(Array.from({ length: 256 }, (_, page) => write(page)))).toEqual(
+      Array(256).fill(0),
+    );
+    expect([await write(256), await write(255)]).toEqual([1, 0]);
+    await askProbe(child, "discard", 0, 8);
+    expect([await write(256), await write(257)]).toEqual([0, 1]);
+  });
+
+  it.runIf(isDirect)("are not started with a limit that cannot be enforced", async () => {
+    vi.stubEnv("FORKD_CGROUP", writeFolder({ "cgroup.controllers": "cpu pids\n" }));
+    await expect(engine.fork("probe", { limits: { memoryMib: 64 } })).rejects.toThrow(
+      /has no memory controller/,
+    );
+    vi.unstubAllEnvs();
   });
 
   it("report a crash with the end of the console", async () => {

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { chmodSync, linkSync, mkdirSync, symlinkSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { beforeAll, describe, expect, it } from "vitest";
+import { afterEach, beforeAll, describe, expect, it } from "vitest";
 import { fromImage } from "../../runtime/bake/from-image.js";
 import { snapshotDiff } from "../../runtime/bake/snapshot-diff.js";
 import { demoInputs } from "../../scripts/demo-inputs.js";
@@ -76,7 +76,8 @@ describe("children", () => {
     const child = await one("py-base");
     await expect(child.exec(["sh", "-c", "echo c > /proc/sysrq-trigger"])).rejects.toMatchObject({
       code: "FORKD_GUEST_FAILED",
-      hint: expect.stringContaining("Kernel panic - not syncing: sysrq triggered crash"),
+      message: "the guest stopped: Kernel panic - not syncing: sysrq triggered crash",
+      hint: expect.stringContaining("sysrq_handle_crash"),
     });
   });
 
@@ -180,6 +181,56 @@ describe("exec", () => {
   it("caps the output that it keeps", async () => {
     const run = await child.exec(["head", "-c", "300000", "/dev/zero"], { maxOutputBytes: 1000 });
     expect([run.stdout.length, run.truncated, run.exitCode]).toEqual([1000, true, 0]);
+  });
+});
+
+describe("a sandbox hurts only itself", () => {
+  let neighbour;
+  beforeAll(async () => {
+    neighbour = await one("py-base");
+    await value(neighbour, "alive = True");
+  });
+  afterEach(async () => {
+    await shell(neighbour, "head -c 1000000 /dev/urandom > /root/f && sync");
+    expect(await value(neighbour, "alive")).toBe("True");
+  });
+  const limited = async (limits) => (await engine.fork("py-base", { limits }))[0];
+
+  it("with a memory hog, which its limit kills", async () => {
+    const hog = await limited({ memoryMib: 32 });
+    await expect(hog.eval("b = b'x' * (200 << 20)")).rejects.toThrow(/past its memory limit/);
+  });
+
+  it("with a fork bomb, which its limits hold", async () => {
+    const bomb = await limited({ pids: 24, cpus: 0.5 });
+    expect(await shell(bomb, "cat /sys/fs/cgroup/forkd/pids.max")).toBe("24");
+    const running = bomb.exec(["bash", "-c", "f() { f | f & }; f; sleep 600"], { timeoutMs: 8000 });
+    expect(await value(neighbour, "alive")).toBe("True");
+    expect(String((await running).stderr)).toMatch(/fork: .*Resource temporarily unavailable/);
+    await bomb.kill();
+  });
+
+  it("with a full disk", async () => {
+    const filler = await limited({ diskMib: 8 });
+    const fill = async (command) => String((await filler.exec(["sh", "-c", command])).stderr);
+    expect(await fill("dd if=/dev/zero of=/big bs=1M count=16 oflag=direct")).toMatch(/Input\/output error/);
+    await filler.kill();
+    const other = await one("py-base");
+    const { error } = await other.eval(
+      "import os; os.posix_fallocate(os.open('/big', os.O_CREAT | os.O_RDWR), 0, 2 << 30)",
+    );
+    expect(error).toMatch(/No space left on device/);
+  });
+
+  it("with a busy loop, which gets only its share of the CPU", async () => {
+    const slow = await limited({ cpus: 0.1 });
+    // A stall of 50 ms and more in each period of 100 ms is the limit's doing; the host is otherwise idle.
+    const gaps = "import time\nt = [time.monotonic()]\nwhile t[-1] < t[0] + 3: t.append(time.monotonic())";
+    const stalled = await value(
+      slow,
+      `${gaps}\nsum(b - a for a, b in zip(t, t[1:]) if b - a > 0.05) / (t[-1] - t[0])`,
+    );
+    expect(Number(stalled)).toBeGreaterThan(0.5);
   });
 });
 

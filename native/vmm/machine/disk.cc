@@ -25,6 +25,11 @@ Disk::Disk(Image image)
       discarded_(size() / kPageSize),
       in_second_place_(size() / kPageSize) {}
 
+void Disk::attach_overlay(Fd overlay, uint64_t limit) {
+  overlay_ = std::move(overlay);
+  pages_left_ = (limit > 0 ? limit : size()) / kPageSize;
+}
+
 void Disk::check_range(uint64_t offset, uint64_t length) const {
   if (offset > size() || length > size() - offset)
     fail("%lu bytes at %lu lie outside the disk", length, offset);
@@ -73,11 +78,16 @@ void Disk::write(uint64_t offset, std::span<const uint8_t> from) {
 }
 
 void Disk::write_pages(uint64_t offset, std::span<const uint8_t> from) {
+  uint64_t new_pages = 0;
+  for (uint64_t at = 0; at < from.size(); at += kPageSize) new_pages += !is_held((offset + at) / kPageSize);
+  if (new_pages > pages_left_) fail("the disk's limit is reached");
+
   auto write_stretch = [&](Location to, size_t done, size_t length) {
     write_at(to.fd, from.data() + done, length, to.offset);
     // Only now, so that a failed write leaves the pages where they were.
     for (uint64_t page = (offset + done) / kPageSize; page < (offset + done + length) / kPageSize; page++) {
       in_second_place_.set(page, place_to_write(page).offset >= size());
+      pages_left_ -= !is_held(page);
       written_.set(page);
       discarded_.set(page, false);
       changes.fresh.set(page);
@@ -93,6 +103,7 @@ void Disk::discard(uint64_t offset, uint64_t length) {
   if (first >= end) return;
   for (uint64_t page = first; page < end; page++) {
     in_second_place_.set(page, place_to_write(page).offset >= size());
+    pages_left_ += is_held(page);
     discarded_.set(page);
     changes.fresh.set(page);
   }

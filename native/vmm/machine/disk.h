@@ -14,7 +14,8 @@ namespace forkd {
 class Disk {
  public:
   explicit Disk(Image image);
-  void attach_overlay(Fd overlay) { overlay_ = std::move(overlay); }
+  // A write fails if the overlay would then hold over `limit` bytes. 0 means no limit but the disk's size.
+  void attach_overlay(Fd overlay, uint64_t limit);
 
   uint64_t size() const { return image_.size(); }
   // These throw for a range outside the disk, and if the host's file system fails.
@@ -28,6 +29,7 @@ class Disk {
  private:
   void check_range(uint64_t offset, uint64_t length) const;
   bool is_sealed(uint64_t page) const;
+  bool is_held(uint64_t page) const { return written_.test(page) && !discarded_.test(page); }
   Location locate(uint64_t page) const;
   Location place(uint64_t page, bool second) const;
   Location place_to_write(uint64_t page) const;
@@ -35,6 +37,7 @@ class Disk {
 
   Image image_;
   Fd overlay_;
+  uint64_t pages_left_ = 0;
   Bitmap written_;
   Bitmap discarded_;
   Bitmap in_second_place_;

@@ -70,9 +70,8 @@ void Machine::add_memory() {
   if (high.memory_size > 0) KVM(vm_.get(), KVM_SET_USER_MEMORY_REGION, &high);
 }
 
-void Machine::create(int kvm, Fd overlay, Listener& listener) {
+void Machine::create(int kvm, Listener& listener) {
   listener_ = &listener;
-  disk.attach_overlay(std::move(overlay));
   vm_ = create_vm(kvm);
   KVM(vm_.get(), KVM_SET_TSS_ADDR, kIntelTss);
   add_memory();

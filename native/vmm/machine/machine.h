@@ -32,7 +32,7 @@ class Machine {
   CpuDescription cpu() const;
 
   // Makes the VM and its vCPUs. The calling thread is the first vCPU's.
-  void create(int kvm, Fd overlay, Listener& listener);
+  void create(int kvm, Listener& listener);
   // Starts the threads of the further vCPUs.
   void start();
   // Runs the first vCPU until it has to stop. After kKicked, no I/O of it is pending. Throws if the guest

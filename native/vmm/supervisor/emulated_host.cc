@@ -40,7 +40,9 @@ void run_emulated_host() try {
   mount_fs("devtmpfs", "/dev");
   mount_fs("proc", "/proc");
   mount_fs("sysfs", "/sys");
-  mount_fs("tmpfs", "/overlays");
+  mount_fs("tmpfs", "/overlays", 0, "size=75%");
+  mount_fs("cgroup2", "/sys/fs/cgroup");
+  write_text("/sys/fs/cgroup/cgroup.subtree_control", "+memory +cpu +pids");
   load_modules();
   const rlimit files{1 << 20, 1 << 20};
   check(setrlimit(RLIMIT_NOFILE, &files), "setrlimit");

@@ -4,12 +4,14 @@
 #include <sys/wait.h>
 
 #include <map>
+#include <memory>
 #include <unordered_set>
 
 #include "common/child_exits.h"
 #include "common/wire.h"
 #include "vmm/machine/kick.h"
 #include "vmm/machine/state.h"
+#include "vmm/supervisor/cgroup.h"
 #include "vmm/supervisor/files.h"
 #include "vmm/supervisor/process.h"
 
@@ -27,6 +29,13 @@ struct Peer {
   bool awaits_room = false;
   bool is_doomed = false;
   bool has_unsignalled_news = false;
+  std::unique_ptr<Cgroup> cgroup = nullptr;
+};
+
+// A peer that has been killed, and not yet reaped.
+struct Dying {
+  uint32_t id;
+  std::unique_ptr<Cgroup> cgroup;
 };
 
 class Supervisor {
@@ -104,6 +113,9 @@ class Supervisor {
     }
     std::vector<Fd> fds;
     if (type == Message::kCapture) fds.push_back(open_for_capture(std::string(frame.payload)));
+    if (peer.cgroup && (type == Message::kCapture || type == Message::kEndCapture)) {
+      peer.cgroup->allow_capture(type == Message::kCapture);
+    }
     peer.connection.queue(type, 0, frame.payload, std::move(fds));
     peer.has_unsignalled_news = peer.pid == 0;
     flush(frame.id, peer);
@@ -146,20 +158,24 @@ class Supervisor {
   // The rest of the payload is the first input for the agent, which thus needs no signal.
   void fork_child(uint32_t id, Reader& payload) {
     auto zygote_id = payload.next<uint32_t>();
+    auto limits = payload.next<Limits>();
     if (!zygotes_.contains(zygote_id)) fail("the snapshot's zygote has ended");
     auto [ours, theirs] = socket_pair();
     std::vector<Fd> fds;
     fds.push_back(std::move(theirs));
     fds.push_back(create_overlay(overlay_folder_));
     Peer& child = add_peer(id, std::move(ours));
+    if (!limits.cgroup.empty()) child.cgroup = std::make_unique<Cgroup>(limits, id);
     child.connection.queue(Message::kAgentBytes, 0, payload.rest());
     flush(id, child);
     Peer& zygote = peers_.at(zygote_id);
-    zygote.connection.queue(Message::kFork, 0, {}, std::move(fds));
+    zygote.connection.queue(Message::kFork, 0, encode(limits.disk_bytes), std::move(fds));
     flush(zygote_id, zygote);
   }
 
   void flush(uint32_t id, Peer& peer) {
+    // A child starts at its first message, and must be in its cgroup by then.
+    if (peer.cgroup && peer.pid == 0) return;
     if (peer.connection.flush() && peer.pid > 0 && !zygotes_.contains(id)) kill(peer.pid, kNewsSignal);
     bool awaits_room = peer.connection.unsent() > 0;
     if (std::exchange(peer.awaits_room, awaits_room) != awaits_room) {
@@ -172,7 +188,7 @@ class Supervisor {
     peer.connection.receive();
     while (std::optional<Frame> frame = peer.connection.next()) {
       auto type = static_cast<Message>(frame->type);
-      if (type == Message::kStarted) adopt(peer, decode<pid_t>(frame->payload));
+      if (type == Message::kStarted) adopt(id, peer, decode<pid_t>(frame->payload));
       if (type == Message::kEnded || (peer.pid == 0 && type != Message::kFailed)) {
         fail("a monitor sent message %u out of turn", frame->type);
       }
@@ -183,11 +199,15 @@ class Supervisor {
     report_and_end(id, failure);
   }
 
-  void adopt(Peer& child, pid_t pid) {
+  void adopt(uint32_t id, Peer& child, pid_t pid) {
     if (child.pid != 0 || !is_unreaped_child(pid) || !pids_.insert(pid).second) {
       fail("a monitor claimed to be process %d", pid);
     }
     child.pid = pid;
+    if (child.cgroup) {
+      child.cgroup->add(pid);
+      flush(id, child);
+    }
     // The child reads its socket once before it runs, so only what may have come later needs a signal.
     if (child.has_unsignalled_news) kill(pid, kNewsSignal);
   }
@@ -205,14 +225,16 @@ class Supervisor {
     if (!node || node.mapped().pid == 0) return runtime_.queue(Message::kEnded, id, "did not start");
     pid_t pid = node.mapped().pid;
     kill(pid, SIGKILL);
-    if (!report_if_gone(pid, id)) dying_.emplace(pid, id);
+    Dying dying{id, std::move(node.mapped().cgroup)};
+    if (!report_if_gone(pid, dying)) dying_.emplace(pid, std::move(dying));
   }
 
-  bool report_if_gone(pid_t pid, uint32_t id) {
+  bool report_if_gone(pid_t pid, const Dying& dying) {
     std::optional<std::string> how = try_reap(pid);
     if (!how) return false;
     pids_.erase(pid);
-    runtime_.queue(Message::kEnded, id, *how);
+    if (dying.cgroup && dying.cgroup->ran_out_of_memory()) how = "was killed for going past its memory limit";
+    runtime_.queue(Message::kEnded, dying.id, *how);
     return true;
   }
 
@@ -231,7 +253,7 @@ class Supervisor {
   std::map<uint32_t, Peer> peers_;
   std::unordered_set<uint32_t> zygotes_;
   std::unordered_set<pid_t> pids_;
-  std::map<pid_t, uint32_t> dying_;
+  std::map<pid_t, Dying> dying_;
 };
 
 }  // namespace
