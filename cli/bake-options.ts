@@ -1,14 +1,17 @@
-import { type Command, InvalidArgumentError } from "commander";
+import { type Command, InvalidArgumentError, Option } from "commander";
 import type { BakeOptions, BakeResult } from "../runtime/bake/finish.js";
 import type { BakeStep } from "../runtime/bake/steps.js";
 import { formatBytes } from "../schemas/format-bytes.js";
-import { integerIn, jsonOption } from "./options.js";
+import type { Language } from "../schemas/recipe.js";
+import { extraSteps, type ImageFlags, machineOf } from "./image-options.js";
+import { integerIn, jsonOption, languageOption } from "./options.js";
 import { printJson, printLine } from "./output.js";
 import { showProgress } from "./progress.js";
 
 export interface BakeFlags {
   tag: string;
   execTimeoutSecs: number;
+  language?: Language;
   json?: boolean;
 }
 
@@ -21,25 +24,45 @@ export function addBakeOptions(command: Command): (flags: BakeFlags) => BakeOpti
   command.requiredOption("--tag <tag>", "the new snapshot's name");
   addStep("--copy <src:dest>", "copy a file, or a folder's contents, into the guest", parseCopy);
   addStep("--exec <command>", "run a shell command in the guest", (command) => ({ kind: "exec", command }));
-  addStep("--eval <code>", "run code in the warm Python", (code) => ({ kind: "eval", code }));
+  addStep("--eval <code>", "run code in the warm interpreter", (code) => ({ kind: "eval", code }));
   addStep("--start <command>", "start a service, and leave it running", (command) => ({
     kind: "start",
     command,
   }));
   command
-    .option(
-      "--exec-timeout-secs <seconds>",
-      "the time limit of each step; 0 for none",
-      integerIn(0, 1e6),
-      600,
-    )
+    .addOption(languageOption())
+    .addOption(stepTimeoutOption())
     .addOption(jsonOption())
     .addHelpText("after", "\nSteps may be repeated, and run in the order given.");
-  return ({ tag, execTimeoutSecs }) => ({
+  return ({ tag, execTimeoutSecs, language }) => ({
     tag,
-    steps,
+    steps: steps.map((step) => (step.kind === "eval" && language ? { ...step, language } : step)),
     stepTimeoutMs: execTimeoutSecs * 1000,
     onProgress: showProgress(),
+  });
+}
+
+export function stepTimeoutOption(): Option {
+  return new Option("--exec-timeout-secs <seconds>", "the time limit of each step; 0 for none")
+    .argParser(integerIn(0, 1e6))
+    .default(600);
+}
+
+/** What `from-image` does, and `snapshot` with a root file system. */
+export async function bakeImage(
+  image: string,
+  options: BakeOptions,
+  flags: ImageFlags & { json?: boolean },
+): Promise<void> {
+  const { withEngine } = await import("../runtime/open-runtime.js");
+  const { fromImage } = await import("../runtime/bake/from-image.js");
+  const steps = [...extraSteps(flags), ...(options.steps ?? [])];
+  await withEngine({ kernel: flags.kernel }, async (engine) => {
+    printBake(
+      await fromImage(engine, image, { ...options, ...machineOf(flags), steps }),
+      engine.store.home,
+      flags,
+    );
   });
 }
 
@@ -50,10 +73,11 @@ function parseCopy(typed: string): BakeStep {
   return { kind: "copy", source: typed.slice(0, at), destination: typed.slice(at + 1) };
 }
 
-export function printBake(result: BakeResult, flags: BakeFlags, parent?: string): void {
+export function printBake(result: BakeResult, dir: string, flags: { json?: boolean }, parent?: string): void {
   const fields = {
     tag: result.tag,
-    digest: result.digest,
+    dir,
+    digest: result.snapshot.digest,
     ...(parent === undefined ? {} : { parent_tag: parent }),
     pause_ms: Math.round(result.pauseMs),
     diff_physical_bytes: result.linkBytes,

@@ -1,9 +1,11 @@
 import type { Sandbox } from "../runtime/sandbox.js";
 import { ForkdError } from "../schemas/errors.js";
+import type { Language } from "../schemas/recipe.js";
 import { printable } from "./output.js";
 
 export interface Job {
   code: string | undefined;
+  language: Language | undefined;
   args: string[];
   timeoutMs: number;
 }
@@ -22,13 +24,16 @@ export interface ChildReport {
 }
 
 /** A child that crashes is reported like any other failure, so that its siblings' results are not lost. */
-export async function runInChild(child: Sandbox, { code, args, timeoutMs }: Job): Promise<ChildReport> {
+export async function runInChild(
+  child: Sandbox,
+  { code, language, args, timeoutMs }: Job,
+): Promise<ChildReport> {
   const { id } = child;
   if (code === undefined && args.length === 0) return { id, exit_code: 0 };
   try {
     const run = await (code === undefined
       ? child.exec(args, { timeoutMs })
-      : child.eval(code, { timeoutMs }));
+      : child.eval(code, { timeoutMs, language }));
     const outcome =
       "exitCode" in run
         ? { exit_code: run.exitCode }

@@ -25,3 +25,14 @@ export function pullOption(): Option {
     .choices(["missing", "always", "never"])
     .default("missing");
 }
+
+export function languageOption(): Option {
+  return new Option(
+    "--language <name>",
+    "of the code (default: that of the snapshot's last eval step, or python)",
+  ).choices(["python", "node"]);
+}
+
+export function rebootOption(): Option {
+  return new Option("--reboot", "boot the disk of a branch that cannot resume here, losing its processes");
+}

@@ -9,7 +9,16 @@ interface CommandModule {
 
 /** Command names under their help headings. Each is a file in commands/. */
 const GROUPS: Record<string, string[]> = {
-  "Make and run snapshots:": ["from-image", "snapshot-diff", "fork", "bench", "doctor"],
+  "Make and run snapshots:": [
+    "from-image",
+    "snapshot-diff",
+    "build",
+    "fork",
+    "run",
+    "parent",
+    "bench",
+    "doctor",
+  ],
   "Share them:": [
     // transfer commands
     "push",

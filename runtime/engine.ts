@@ -1,11 +1,9 @@
 import { ForkdError } from "../schemas/errors.js";
-import type { Manifest } from "../schemas/manifest.js";
-import type { Platform } from "../schemas/platform.js";
 import type { WorkOptions } from "../schemas/progress.js";
 import type { Lease, Store } from "../store/types.js";
 import { Agent } from "./agent/agent.js";
-import { findSnapshot, type PullPolicy } from "./find-snapshot.js";
-import { checkCpu, checkFormat } from "./host/check-platform.js";
+import { findRunnable, type Runnable } from "./find-runnable.js";
+import type { PullPolicy } from "./find-snapshot.js";
 import { type HostSettings, Hosts } from "./hosts.js";
 import { type Limits, limitProcesses, machineLimits } from "./limits.js";
 import type { Supervisor } from "./monitor/supervisor.js";
@@ -26,6 +24,8 @@ export interface EngineSettings extends HostSettings {
 export interface FetchOptions extends WorkOptions {
   /** When to ask the hub; by default only for a snapshot that is `missing`. */
   pull?: PullPolicy | undefined;
+  /** Lets a branch that cannot resume here be booted from its disk, without its processes and variables. */
+  reboot?: boolean | undefined;
 }
 
 export interface ChildOptions extends WorkOptions {
@@ -72,18 +72,17 @@ export class Engine {
 
   /** Fetches, restores and loads a snapshot, as far as that has not been done. */
   prepare(name: string, options: FetchOptions): Promise<Template & { release(): void }> {
-    const admit = async (manifest: Manifest): Promise<[Platform, Supervisor]> => {
-      const platform = checkFormat(name, manifest.platform);
-      const supervisor = await this.supervisorFor(platform.guest, options);
-      checkCpu(name, platform, await supervisor.cpu);
-      return [platform, supervisor];
-    };
     return this.withLease(async (lease) => {
-      const { hub, token } = this.#settings;
-      const accept = async (manifest: Manifest): Promise<void> => void (await admit(manifest));
-      const snapshot = await findSnapshot(this.store, lease, name, { ...options, hub, token, accept });
-      return this.#templates.acquire(name, snapshot, ...(await admit(snapshot)), options);
+      const { snapshot, platform, supervisor, isRebooted } = await this.find(lease, name, options);
+      const template = await this.#templates.acquire(name, snapshot, platform, supervisor, options);
+      return { ...template, origin: { ...template.origin, isRebooted } };
     });
+  }
+
+  /** What `name` stands for on this host, held by the lease. */
+  find(lease: Lease, name: string, options: FetchOptions): Promise<Runnable> {
+    const { hub, token } = this.#settings;
+    return findRunnable(this, lease, name, { ...options, hub, token });
   }
 
   async forkTemplate(
@@ -96,7 +95,8 @@ export class Engine {
     const patience = this.hosts.patienceOf(zygote.supervisor);
     const guests = Array.from({ length: n }, (_, index) => {
       const guest = new Guest(new Agent(zygote, "resume", patience, enforced), origin);
-      if (origin.platform.guest === "linux") guest.interpreter.reseed();
+      if (origin.platform.guest === "linux")
+        for (const each of Object.values(guest.interpreters)) each.reseed();
       if (index % FORKS_PER_WRITE === 0) zygote.supervisor.flush();
       return guest;
     });

@@ -1,7 +1,6 @@
 import { isDigest } from "../schemas/digest.js";
 import { ForkdError } from "../schemas/errors.js";
 import { parseHubUrl, qualify } from "../schemas/hub-url.js";
-import type { Manifest } from "../schemas/manifest.js";
 import type { WorkOptions } from "../schemas/progress.js";
 import {
   formatReference,
@@ -10,6 +9,7 @@ import {
   parseReference,
   type Reference,
 } from "../schemas/reference.js";
+import type { PullOptions } from "../store/transfer/pull.js";
 import type { Lease, Snapshot, Store } from "../store/types.js";
 
 export type PullPolicy = "missing" | "always" | "never";
@@ -22,7 +22,7 @@ export interface FindOptions extends WorkOptions {
   /** When to ask the hub; by default `missing`. A local tag is the user's own, and is never replaced. */
   pull?: PullPolicy | undefined;
   /** Sees a remote manifest before any blob is fetched, and throws to refuse it. */
-  accept?: ((manifest: Manifest) => void | Promise<void>) | undefined;
+  accept?: PullOptions["accept"];
 }
 
 /** Fetches under way in this process. Each resolves to the failure that its followers share, if any. */
@@ -94,9 +94,9 @@ async function fetchOnce(
   }
 
   let isRefused = false;
-  const accept = async (manifest: Manifest): Promise<void> => {
+  const accept: PullOptions["accept"] = async (snapshot, fetchOnly) => {
     isRefused = true;
-    await options.accept?.(manifest);
+    await options.accept?.(snapshot, fetchOnly);
     isRefused = false;
   };
   const fetch = async (): Promise<Snapshot> => {
@@ -117,7 +117,7 @@ async function fetchOnce(
 }
 
 /** A tag can be removed and pruned between reading and holding it, so it is read again. */
-async function holdTag(store: Store, lease: Lease, name: string): Promise<Snapshot | undefined> {
+export async function holdTag(store: Store, lease: Lease, name: string): Promise<Snapshot | undefined> {
   for (let snapshot = await store.getTag(name); snapshot; ) {
     await lease.hold(snapshot);
     const now = await store.getTag(name);

@@ -22,6 +22,7 @@ export class Hosts {
   readonly #store: Store;
   readonly #settings: HostSettings;
   readonly #running = new Map<Route, Promise<Supervisor>>();
+  #kernel: Promise<Kernel> | undefined;
   readonly #cleanUps = new Set<Promise<unknown>>();
 
   constructor(store: Store, settings: HostSettings) {
@@ -43,9 +44,17 @@ export class Hosts {
     return supervisor;
   }
 
-  async kernel(options: WorkOptions): Promise<Kernel> {
-    const { findKernel } = await import("./kernel/find-kernel.js");
-    return findKernel(this.#settings.kernel ?? (process.env.FORKD_KERNEL || undefined), options);
+  /** Found once, so that a bake and the emulated host that start together share one download. */
+  kernel(options: WorkOptions): Promise<Kernel> {
+    this.#kernel ??= import("./kernel/find-kernel.js")
+      .then(({ findKernel }) =>
+        findKernel(this.#settings.kernel || process.env.FORKD_KERNEL || undefined, options),
+      )
+      .catch((error) => {
+        this.#kernel = undefined;
+        throw error;
+      });
+    return this.#kernel;
   }
 
   patienceOf(supervisor: Supervisor): () => number {

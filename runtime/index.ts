@@ -1,7 +1,7 @@
 export { type ErrorCode, ForkdError } from "../schemas/errors.js";
 export type { ProgressEvent } from "../schemas/progress.js";
 export type { ExecOptions, ExecResult } from "./agent/exec.js";
-export type { EvalResult } from "./agent/interpreter.js";
+export type { EvalOptions, EvalResult } from "./agent/interpreter.js";
 export type { RunOptions } from "./agent/output.js";
 export type { BakeResult } from "./bake/finish.js";
 export type { FromImageOptions } from "./bake/from-image.js";

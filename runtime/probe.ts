@@ -1,8 +1,9 @@
 import { truncate, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { AgentMessage } from "./agent/protocol.js";
-import { type BootSource, type MachineOptions, withBootedGuest } from "./bake/boot.js";
-import { type BakeOptions, type BakeResult, finishBake } from "./bake/finish.js";
+import { type MachineOptions, storeDisk } from "./bake/boot.js";
+import type { BakeOptions, BakeResult } from "./bake/finish.js";
+import { bakeBase } from "./bake/from-image.js";
 import type { Engine } from "./engine.js";
 import { nativeProgram } from "./native-program.js";
 import type { Guest } from "./sandbox.js";
@@ -31,14 +32,9 @@ export function bakeProbe(engine: Engine, options: BakeOptions & MachineOptions)
     const disk = join(lease.scratch, "rootfs.ext4");
     await writeFile(disk, "");
     await truncate(disk, DISK_SIZE);
-    const source: BootSource = {
-      guest: "probe",
-      files: { "rootfs.ext4": disk, vmlinux: nativeProgram("probe") },
-      image: { kind: "image", kernel: "probe" },
-    };
-    return withBootedGuest(engine, lease, source, options, (guest) =>
-      finishBake(engine.store, lease, guest, [{ kind: "boot" }], options),
-    );
+    const files = { "rootfs.ext4": disk, vmlinux: nativeProgram("probe") };
+    const root = await storeDisk(lease, files, [{ kind: "image", kernel: "probe" }], undefined, options);
+    return bakeBase(engine, lease, { guest: "probe", files, root }, options);
   });
 }
 

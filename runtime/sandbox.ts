@@ -4,23 +4,25 @@ import { join } from "node:path";
 import type { ForkdError } from "../schemas/errors.js";
 import type { Platform } from "../schemas/platform.js";
 import type { WorkOptions } from "../schemas/progress.js";
-import type { Recipe } from "../schemas/recipe.js";
+import type { Language, Recipe } from "../schemas/recipe.js";
 import type { FileSource, Lease, Snapshot } from "../store/types.js";
 import type { Agent } from "./agent/agent.js";
 import { type ExecOptions, type ExecResult, exec } from "./agent/exec.js";
 import { GuestFiles } from "./agent/files.js";
-import { type EvalResult, Interpreter } from "./agent/interpreter.js";
-import type { RunOptions } from "./agent/output.js";
+import { type EvalOptions, type EvalResult, Interpreter } from "./agent/interpreter.js";
 import type { ProcessDefaults } from "./agent/process.js";
 import { oneAtATime } from "./deferred.js";
+import type { GuestDefaults } from "./guest-defaults.js";
 
 /** A running guest. Calls reject, with the end of its console, if it crashes or hangs. */
 export interface Sandbox extends AsyncDisposable {
   readonly id: string;
+  /** Whether its snapshot could not resume on this host, so that it comes from a reboot of its disk. */
+  readonly rebooted: boolean;
   /** Resolves to the reason, once the guest and its process are gone. */
   readonly ended: Promise<ForkdError>;
-  /** Runs statements and expressions in the guest's warm Python, whose variables last. */
-  eval(code: string, options?: RunOptions): Promise<EvalResult>;
+  /** Runs statements and expressions in the guest's warm interpreter, whose variables last. */
+  eval(code: string, options?: EvalOptions): Promise<EvalResult>;
   /** Runs a program, with no shell. A non-zero exit is a result, not an error. */
   exec(args: string[], options?: ExecOptions): Promise<ExecResult>;
   /** May be called more than once. */
@@ -31,9 +33,10 @@ export interface Sandbox extends AsyncDisposable {
 export interface Origin {
   snapshot: Snapshot;
   platform: Platform;
+  isRebooted?: boolean;
   /** The snapshot's files that no guest changes, such as its kernel. */
   constantFiles: string[];
-  defaults(): Promise<ProcessDefaults>;
+  defaults(): Promise<GuestDefaults>;
 }
 
 export interface CaptureOptions extends WorkOptions {
@@ -45,8 +48,10 @@ export interface CaptureOptions extends WorkOptions {
 export class Guest implements Sandbox {
   readonly id = `sb-${randomBytes(6).toString("hex")}`;
   readonly agent: Agent;
-  readonly interpreter: Interpreter;
+  readonly interpreters: Record<Language, Interpreter>;
   readonly origin: Origin;
+  /** What a bake's steps have chosen so far, in place of the origin's. */
+  language: Language | undefined;
   /** What the next capture is a link over. */
   #parent: Snapshot;
   readonly #inTurn = oneAtATime();
@@ -55,15 +60,22 @@ export class Guest implements Sandbox {
     this.agent = agent;
     this.origin = origin;
     this.#parent = origin.snapshot;
-    this.interpreter = new Interpreter(agent, origin.defaults);
+    const interpreter = (language: Language): Interpreter =>
+      new Interpreter(agent, language, origin.defaults);
+    this.interpreters = { python: interpreter("python"), node: interpreter("node") };
+  }
+
+  get rebooted(): boolean {
+    return this.origin.isRebooted === true;
   }
 
   get ended(): Promise<ForkdError> {
     return this.agent.machine.ended;
   }
 
-  eval(code: string, options: RunOptions = {}): Promise<EvalResult> {
-    return this.interpreter.eval(code, options);
+  async eval(code: string, options: EvalOptions = {}): Promise<EvalResult> {
+    const defaults = await this.origin.defaults();
+    return this.interpreters[options.language ?? this.language ?? defaults.language].eval(code, options);
   }
 
   async exec(args: string[], options: ExecOptions = {}): Promise<ExecResult> {

@@ -4,8 +4,7 @@ import { ForkdError } from "../schemas/errors.js";
 import type { Platform } from "../schemas/platform.js";
 import type { WorkOptions } from "../schemas/progress.js";
 import type { Lease, RestoredFile, Snapshot, Store } from "../store/types.js";
-import type { ProcessDefaults } from "./agent/process.js";
-import { imageDefaults } from "./image-defaults.js";
+import { type GuestDefaults, guestDefaults } from "./guest-defaults.js";
 import { MAX_STATE_SIZE } from "./monitor/protocol.js";
 import type { Supervisor } from "./monitor/supervisor.js";
 import { startZygote, type Zygote } from "./monitor/zygote.js";
@@ -115,13 +114,12 @@ export class Templates {
         });
       }
       const zygote = await startZygote(supervisor, { disk, memory, state: await readFile(state.path) });
-      let defaults: Promise<ProcessDefaults> | undefined;
+      let defaults: Promise<GuestDefaults> | undefined;
       const origin: Origin = {
         snapshot,
         platform,
         constantFiles: platform.guest === "linux" ? ["vmlinux", "initrd"] : ["vmlinux"],
-        defaults: () =>
-          (defaults ??= this.#store.recipes(snapshot).then(([root = []]) => imageDefaults(root))),
+        defaults: () => (defaults ??= this.#store.recipes(snapshot).then(guestDefaults)),
       };
       return { zygote, origin, lease };
     } catch (error) {

@@ -7,6 +7,7 @@ import { parseArgs } from "node:util";
 import { bakedChain } from "./demo/baked-chain.js";
 import { forkd } from "./demo/forkd.js";
 import { startHub, stopServers } from "./demo/start-hub.js";
+import { demoInputs } from "./demo-inputs.js";
 import { main, ScriptError } from "./run.js";
 
 const CHILDREN = 10;
@@ -53,6 +54,7 @@ async function demo({ home, bakes }) {
       "",
       `${CODE} in ${CHILDREN} virtual machines (route: ${json.route}): ${results.join(" ")}`,
       "",
+      `The inputs of recipes/py-pandas.toml are in ${dirname(demoInputs().root)}.`,
       "To browse the hub that this filled, run `npm run demo -- --serve` and open http://127.0.0.1:8890.",
     ];
     console.log(lines.join("\n"));

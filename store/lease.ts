@@ -11,6 +11,8 @@ export async function openLease(layout: Layout): Promise<Lease> {
     addLink: async (link, options = {}) =>
       (await import("./write/add-link.js")).addLink(holder, link, options),
     restore: (snapshot, options = {}) => restore(holder, snapshot, options),
+    extractDisk: async (snapshot, options = {}) =>
+      (await import("./read/extract-disk.js")).extractDisk(holder, snapshot, options),
     close: () => holder.close(),
   };
 }

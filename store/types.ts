@@ -137,6 +137,8 @@ export interface Lease {
    * snapshot. Links new to this store are verified in the same pass, which `setTag` does not repeat.
    */
   restore(snapshot: Snapshot, options?: RestoreOptions): Promise<Record<string, RestoredFile>>;
+  /** Writes the disk group's files into `scratch`, and returns their paths. Needs no memory blob. */
+  extractDisk(snapshot: Snapshot, options?: WorkOptions): Promise<Record<string, string>>;
   close(): Promise<void>;
 }
 

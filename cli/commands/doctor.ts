@@ -9,7 +9,7 @@ const ROUTES = {
 
 export function define(command: Command): void {
   command
-    .description("Say which route guests take on this host, and what is missing")
+    .description("say which route guests take on this host, and what is missing")
     .addOption(jsonOption())
     .action(async (flags: { json?: boolean }) => {
       const { withEngine } = await import("../../runtime/open-runtime.js");

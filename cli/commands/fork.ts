@@ -2,9 +2,11 @@ import { setTimeout } from "node:timers/promises";
 import type { Command } from "commander";
 import type { PullPolicy } from "../../runtime/find-snapshot.js";
 import { ForkdError } from "../../schemas/errors.js";
+import type { Language } from "../../schemas/recipe.js";
 import { printChildren, runInChild } from "../child-report.js";
+import { ignoreLegacyFlags } from "../legacy-flags.js";
 import { addLimitOptions, type LimitFlags, limitsOf } from "../limit-options.js";
-import { hubOption, integerIn, jsonOption, pullOption } from "../options.js";
+import { hubOption, integerIn, jsonOption, languageOption, pullOption, rebootOption } from "../options.js";
 import { addExamples, printJson } from "../output.js";
 import { showProgress } from "../progress.js";
 
@@ -16,23 +18,28 @@ interface Flags extends LimitFlags {
   settleSecs: number;
   hub?: string;
   pull: PullPolicy;
+  reboot?: boolean;
+  language?: Language;
   json?: boolean;
 }
 
 export function define(command: Command): void {
   command
-    .description("Fork a snapshot, run code or a command in each child, and stop them")
+    .description("fork a snapshot, run code or a command in each child, and stop them")
     .argument("[command...]", "a program and its arguments, after --")
     .requiredOption("--tag <tag>", "a local tag or a hub reference; a missing one is fetched")
     .option("-n, --n <count>", "how many children", integerIn(1, 10_000), 1)
-    .option("--eval <code>", "run code in each child's warm Python")
+    .option("--eval <code>", "run code in each child's warm interpreter")
     .option("--timeout-secs <seconds>", "the time limit in each child; 0 for none", integerIn(0, 1e6), 600)
     .option("--settle-secs <seconds>", "keep the children this much longer", integerIn(0, 1e6), 0)
+    .addOption(languageOption())
+    .addOption(rebootOption())
     .addOption(pullOption())
     .addOption(hubOption())
     .addOption(jsonOption())
     .action(fork);
   addLimitOptions(command);
+  ignoreLegacyFlags(command, "--per-child-netns", "--live-fork", "--hugepages", "--keep-workdir");
   addExamples(
     command,
     'forkd fork --tag demo/py-pandas -n 100 --eval "int(pandas.Series([1, 2, 3]).sum())"',
@@ -50,16 +57,17 @@ async function fork(args: string[], flags: Flags): Promise<void> {
   const onProgress = showProgress();
   await withEngine({ hub: flags.hub }, async (engine) => {
     const lap = stopwatch();
-    const template = await engine.prepare(flags.tag, { pull: flags.pull, onProgress });
+    const template = await engine.prepare(flags.tag, { pull: flags.pull, reboot: flags.reboot, onProgress });
     const prepare_ms = lap();
     const guests = await engine.forkTemplate(template, flags.n, { limits: limitsOf(flags) });
     const fork_ms = lap();
-    const job = { code: flags.eval, args, timeoutMs: flags.timeoutSecs * 1000 };
+    const job = { code: flags.eval, language: flags.language, args, timeoutMs: flags.timeoutSecs * 1000 };
     const children = await Promise.all(guests.map((guest) => runInChild(guest, job)));
     const run_ms = lap();
 
+    const rebooted = template.origin.isRebooted === true;
     const { route } = template.zygote.supervisor.host;
-    if (flags.json) printJson({ tag: flags.tag, route, children, prepare_ms, fork_ms, run_ms });
+    if (flags.json) printJson({ tag: flags.tag, route, rebooted, children, prepare_ms, fork_ms, run_ms });
     else printChildren(children);
     const failed = children.filter((child) => child.exit_code !== 0).length;
     const times = `prepared in ${prepare_ms} ms, forked in ${fork_ms} ms, ran in ${run_ms} ms`;

@@ -2,8 +2,8 @@ import { type Command, Option } from "commander";
 import { ForkdError } from "../../schemas/errors.js";
 import { formatBytes } from "../../schemas/format-bytes.js";
 import type { Snapshot, Store, TagSummary } from "../../store/types.js";
-import { acceptDaemonFlags } from "../daemon-flags.js";
 import { candidateNames, noSuchTag } from "../find-tag.js";
+import { ignoreLegacyFlags } from "../legacy-flags.js";
 import { hubOption, jsonOption } from "../options.js";
 import { addExamples, printable, printJson, printLine } from "../output.js";
 import { reportError } from "../report-error.js";
@@ -15,7 +15,7 @@ interface Options {
 }
 
 export function define(command: Command): void {
-  acceptDaemonFlags(command)
+  ignoreLegacyFlags(command, "--daemon-url", "--daemon-token")
     .description("remove tags, and the data that only they used; snapshots made from them keep working")
     .argument("<tag...>", "tags, or references that were fetched")
     .option("--cascade", "also remove the tags of all snapshots made from these")

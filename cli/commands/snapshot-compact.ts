@@ -1,8 +1,8 @@
 import type { Command } from "commander";
 import { formatBytes } from "../../schemas/format-bytes.js";
 import { parseLocalTag } from "../../schemas/reference.js";
-import { acceptDaemonFlags } from "../daemon-flags.js";
 import { findTag } from "../find-tag.js";
+import { ignoreLegacyFlags } from "../legacy-flags.js";
 import { hubOption, jsonOption } from "../options.js";
 import { addExamples, printJson, printLine } from "../output.js";
 import { showProgress } from "../progress.js";
@@ -17,7 +17,7 @@ interface Options {
 }
 
 export function define(command: Command): void {
-  acceptDaemonFlags(command)
+  ignoreLegacyFlags(command, "--daemon-url", "--daemon-token")
     .description("merge a snapshot's links into one, and drop the pages that it no longer uses")
     .requiredOption("--from <tag>", "the snapshot to compact")
     .requiredOption("--to <tag>", "the result's name")

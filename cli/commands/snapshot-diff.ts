@@ -2,25 +2,28 @@ import type { Command } from "commander";
 import type { PullPolicy } from "../../runtime/find-snapshot.js";
 import { ForkdError } from "../../schemas/errors.js";
 import { addBakeOptions, type BakeFlags, printBake } from "../bake-options.js";
-import { hubOption, pullOption } from "../options.js";
+import { ignoreLegacyFlags } from "../legacy-flags.js";
+import { hubOption, pullOption, rebootOption } from "../options.js";
 import { addExamples } from "../output.js";
 
 interface Flags extends BakeFlags {
   from: string;
   hub?: string;
   pull: PullPolicy;
+  reboot?: boolean;
 }
 
 export function define(command: Command): void {
   command
-    .description("Run steps in a fork of a snapshot, and store what they changed as a new link")
+    .description("run steps in a fork of a snapshot, and store what they changed as a new link")
     .requiredOption("--from <tag>", "the parent: a local tag or a hub reference");
   const bakeOptions = addBakeOptions(command);
-  command
+  ignoreLegacyFlags(command, "--daemon-url", "--daemon-token")
+    .addOption(rebootOption())
     .addOption(pullOption())
     .addOption(hubOption())
     .action(async (flags: Flags) => {
-      const options = { ...bakeOptions(flags), pull: flags.pull };
+      const options = { ...bakeOptions(flags), pull: flags.pull, reboot: flags.reboot };
       if (options.steps.length === 0) {
         throw new ForkdError("FORKD_USAGE", "there is no step to run", {
           hint: "Give --copy, --exec, --eval or --start. `forkd tag` gives a snapshot a second name.",
@@ -28,10 +31,9 @@ export function define(command: Command): void {
       }
       const { withEngine } = await import("../../runtime/open-runtime.js");
       const { snapshotDiff } = await import("../../runtime/bake/snapshot-diff.js");
-      const result = await withEngine({ hub: flags.hub }, (engine) =>
-        snapshotDiff(engine, flags.from, options),
-      );
-      printBake(result, flags, flags.from);
+      await withEngine({ hub: flags.hub }, async (engine) => {
+        printBake(await snapshotDiff(engine, flags.from, options), engine.store.home, flags, flags.from);
+      });
     });
   addExamples(
     command,

@@ -6,8 +6,8 @@ import type { Step } from "../../schemas/recipe.js";
 import { isLocalTag, parseReference } from "../../schemas/reference.js";
 import type { SnapshotDetail } from "../../store/describe.js";
 import type { RemoteDetail } from "../../store/transfer/describe-remote.js";
-import { acceptDaemonFlags } from "../daemon-flags.js";
 import { findTag } from "../find-tag.js";
+import { ignoreLegacyFlags } from "../legacy-flags.js";
 import { hubOption, jsonOption } from "../options.js";
 import { addExamples, printJson, printLine, printTable } from "../output.js";
 import { showProgress } from "../progress.js";
@@ -22,7 +22,7 @@ interface Options {
 }
 
 export function define(command: Command): void {
-  acceptDaemonFlags(command)
+  ignoreLegacyFlags(command, "--daemon-url", "--daemon-token")
     .description("show a snapshot's chain, sizes, recipe and platform")
     .argument("<tag>", "a tag, or a reference; the hub is asked about one that was not fetched")
     .option("--remote", "ask the hub, even about a reference that was fetched")

@@ -14,6 +14,7 @@ namespace {
 
 using agent::Message;
 
+constexpr char kEnded[] = "the process has ended";
 constexpr uint32_t kControlOutput = 2;
 constexpr size_t kReadSize = 64 << 10;
 // Enough to empty a terminal, or a pipe grown to 1 MiB. The bound keeps a busy writer from holding us.
@@ -33,20 +34,24 @@ void signal_session(pid_t session, int number) {
 
 }  // namespace
 
-Processes::Process& Processes::find(uint32_t handle) {
+bool Processes::is_running(uint32_t handle) const {
   auto found = all_.find(handle);
-  if (found == all_.end() || found->second.has_exited) throw Failure("the process has ended", ESRCH);
-  return found->second;
+  return found != all_.end() && !found->second.has_exited;
+}
+
+Processes::Process& Processes::find(uint32_t handle) {
+  if (!is_running(handle)) throw Failure(kEnded, ESRCH);
+  return all_.at(handle);
 }
 
 pid_t Processes::start(uint32_t handle, const SpawnRequest& request) {
-  if (auto old = all_.find(handle); old != all_.end() && !old->second.has_exited) {
-    throw Failure("the handle is in use", EEXIST);
-  }
+  if (is_running(handle)) throw Failure("the handle is in use", EEXIST);
   return all_.insert_or_assign(handle, Process{spawn(request), {}}).first->second.pid;
 }
 
 void Processes::send_input(uint32_t handle, uint32_t request, std::string_view bytes) {
+  // Every fork is asked about interpreters that it may not have, and unwinding would touch many pages.
+  if (!is_running(handle)) return host_.queue(Message::kError, request, encode(ESRCH).append(kEnded));
   Process& process = find(handle);
   if (!process.input || process.closes_input) throw Failure("the process's input is closed", EPIPE);
   process.inputs.push_back({request, std::string(bytes)});

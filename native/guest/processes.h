@@ -47,6 +47,7 @@ class Processes {
     bool has_exited = false;
   };
 
+  bool is_running(uint32_t handle) const;
   Process& find(uint32_t handle);
   void write_input(Process& process);
   bool forward(uint32_t handle, Process& process, uint32_t output);

@@ -2,18 +2,28 @@ import { randomUUID } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { setTimeout } from "node:timers/promises";
 import { ForkdError } from "../../schemas/errors.js";
+import type { Language } from "../../schemas/recipe.js";
 import { packagePath } from "../../store/package-root.js";
 import { deferred, oneAtATime } from "../deferred.js";
 import type { Agent } from "./agent.js";
 import { CappedBuffer, collectOutput, type Output, type RunOptions, withDeadline } from "./output.js";
 import { GuestProcess, isRefusal, type OutputHandler, type ProcessDefaults } from "./process.js";
 
-const PYTHON_HANDLE = 1;
+/** An interpreter keeps its handle through every snapshot. Its source is in native/guest/. */
+const INTERPRETERS = {
+  python: { handle: 1, command: ["python3", "-c"], source: "interpreter.py" },
+  node: { handle: 2, command: ["node", "-e"], source: "interpreter.cjs" },
+} as const;
 /** A result and a traceback have 1 Mi characters each, and JSON spends up to 12 bytes on one. */
 const MAX_ANSWER = 32 << 20;
 const MAX_CODE = 16 << 20;
 /** How long interrupted code has to give up before its interpreter is killed. */
 const INTERRUPT_GRACE_MS = 5000;
+
+export interface EvalOptions extends RunOptions {
+  /** By default that of the snapshot's last `eval` step, or else Python. */
+  language?: Language | undefined;
+}
 
 export interface EvalResult extends Output {
   /** The repr of the final expression; null if the code ends in a statement, or failed. */
@@ -26,14 +36,16 @@ export interface EvalResult extends Output {
 
 type Answer = Pick<EvalResult, "result" | "error" | "traceback">;
 
-/** A guest's warm Python (native/guest/interpreter.py). It is started when first needed. */
+/** A guest's warm Python or Node.js. It is started when first needed. */
 export class Interpreter {
   readonly #agent: Agent;
+  readonly #language: Language;
   readonly #defaults: () => Promise<ProcessDefaults>;
   readonly #inTurn = oneAtATime();
 
-  constructor(agent: Agent, defaults: () => Promise<ProcessDefaults>) {
+  constructor(agent: Agent, language: Language, defaults: () => Promise<ProcessDefaults>) {
     this.#agent = agent;
+    this.#language = language;
     this.#defaults = defaults;
   }
 
@@ -65,7 +77,7 @@ export class Interpreter {
   }
 
   #attach(onOutput: OutputHandler): GuestProcess {
-    return new GuestProcess(this.#agent, PYTHON_HANDLE, onOutput);
+    return new GuestProcess(this.#agent, INTERPRETERS[this.#language].handle, onOutput);
   }
 
   #ask(request: object, options: RunOptions): Promise<EvalResult> {
@@ -77,44 +89,43 @@ export class Interpreter {
       const onControl = answerReader(id, answered.resolve);
       const onOutput: OutputHandler = (stream, data) =>
         stream === 3 ? onControl(data) : output.add(stream, data);
-      let python = this.#attach(onOutput);
+      let process = this.#attach(onOutput);
 
       const run = async (): Promise<Answer> => {
         const bytes = line({ ...request, id });
-        await python.write(bytes).catch(async (error) => {
+        await process.write(bytes).catch(async (error) => {
           if (!isRefusal(error, "ESRCH")) throw error;
-          python = this.#attach(onOutput);
-          await this.#start(python);
-          await python.write(bytes);
+          process = this.#attach(onOutput);
+          await this.#start(process);
+          await process.write(bytes);
         });
-        return Promise.race([answered.promise, python.exit.then(lostInterpreter)]);
+        return Promise.race([answered.promise, process.exit.then(lostInterpreter)]);
       };
       const running = this.#agent.watchdog.during(run());
       const interrupt = async (): Promise<void> => {
-        await python.signal("SIGINT", true);
+        await process.signal("SIGINT", true);
         const isOver = await Promise.race([running, setTimeout(INTERRUPT_GRACE_MS, false, { ref: false })]);
-        if (!isOver) await python.signal("SIGKILL", true);
+        if (!isOver) await process.signal("SIGKILL", true);
       };
       try {
         const { value, timedOut } = await withDeadline(running, options, interrupt);
         return { ...value, ...output.result(), timedOut };
       } finally {
-        this.#agent.listen(PYTHON_HANDLE, undefined);
+        this.#agent.listen(INTERPRETERS[this.#language].handle, undefined);
       }
     });
   }
 
-  async #start(python: GuestProcess): Promise<void> {
-    const source = readFileSync(packagePath("native/guest/interpreter.py"), "utf8");
-    await python
-      .start(["python3", "-c", source], { ...(await this.#defaults()), control: true })
-      .catch((cause) => {
-        if (!isRefusal(cause, "ENOENT")) throw cause;
-        throw new ForkdError("FORKD_GUEST_REFUSED", `the guest cannot evaluate code: ${cause.message}`, {
-          hint: "Bake from an image that has python3, or run a command in place of --eval.",
-          cause,
-        });
+  async #start(process: GuestProcess): Promise<void> {
+    const { command, source } = INTERPRETERS[this.#language];
+    const args = [...command, readFileSync(packagePath("native/guest", source), "utf8")];
+    await process.start(args, { ...(await this.#defaults()), control: true }).catch((cause) => {
+      if (!isRefusal(cause, "ENOENT")) throw cause;
+      throw new ForkdError("FORKD_GUEST_REFUSED", `the guest cannot evaluate code: ${cause.message}`, {
+        hint: "Bake from an image that has it, choose another with --language, or run a command in place of --eval.",
+        cause,
       });
+    });
   }
 }
 

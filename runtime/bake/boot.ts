@@ -2,14 +2,15 @@ import { stat } from "node:fs/promises";
 import { ForkdError } from "../../schemas/errors.js";
 import { MAX_MEMORY_MIB, MAX_VCPUS, type Platform } from "../../schemas/platform.js";
 import type { WorkOptions } from "../../schemas/progress.js";
-import type { Step } from "../../schemas/recipe.js";
-import type { Lease, RestoredFile } from "../../store/types.js";
+import type { Recipe } from "../../schemas/recipe.js";
+import type { Lease, RestoredFile, Snapshot } from "../../store/types.js";
 import { Agent } from "../agent/agent.js";
 import { AGENT_PROTOCOL } from "../agent/protocol.js";
 import type { Engine } from "../engine.js";
+import { guestDefaults } from "../guest-defaults.js";
 import { ARCH } from "../host/check-platform.js";
-import { imageDefaults } from "../image-defaults.js";
 import { DEVICE_LAYOUT, STATE_VERSION } from "../monitor/protocol.js";
+import type { Supervisor } from "../monitor/supervisor.js";
 import { startZygote } from "../monitor/zygote.js";
 import { Guest } from "../sandbox.js";
 
@@ -43,7 +44,8 @@ export interface BootSource {
   guest: "linux" | "probe";
   /** Host paths, by their names in the snapshot. */
   files: { "rootfs.ext4": string; vmlinux: string; initrd?: string };
-  image: Extract<Step, { kind: "image" }>;
+  /** The same files, stored. */
+  root: Snapshot;
 }
 
 export function checkMachine({
@@ -62,23 +64,32 @@ export function checkMachine({
   ];
 }
 
-/** Stores the untouched files as a root link, boots them, and lends the running guest to `use`. */
+/** Stores a machine that has not been booted, as a link. */
+export function storeDisk(
+  lease: Lease,
+  files: BootSource["files"],
+  recipe: Recipe,
+  parent: Snapshot | undefined,
+  options: WorkOptions,
+): Promise<Snapshot> {
+  const sources = Object.entries(files).map(([name, path]) => [name, { kind: "full", path }]);
+  return lease.addLink({ parent, files: Object.fromEntries(sources), recipe, platform: undefined }, options);
+}
+
+/** Boots a machine, and lends the running guest to `use`. */
 export async function withBootedGuest<T>(
   engine: Engine,
-  lease: Lease,
-  { guest, files, image }: BootSource,
+  { guest, files, root }: BootSource,
   options: MachineOptions & WorkOptions,
   use: (guest: Guest) => Promise<T>,
 ): Promise<T> {
   const [memoryMib, vcpus] = checkMachine(options);
-  const sources = Object.entries(files).map(([name, path]) => [name, { kind: "full", path }]);
-  const [supervisor, root] = await both(
-    engine.supervisorFor(guest, options),
-    lease.addLink(
-      { parent: undefined, files: Object.fromEntries(sources), recipe: [image], platform: undefined },
-      options,
-    ),
-  );
+  const supervisor = await engine.supervisorFor(guest, options);
+  const defaults = guestDefaults(await engine.store.recipes(root));
+  if (guest === "linux") {
+    await checkRoom(supervisor, memoryMib);
+    options.onProgress?.({ kind: "notice", message: "Booting Linux" });
+  }
   const zygote = await startZygote(supervisor, {
     disk: await wholeFile(files["rootfs.ext4"]),
     kernel: await wholeFile(files.vmlinux),
@@ -99,7 +110,7 @@ export async function withBootedGuest<T>(
     snapshot: root,
     platform,
     constantFiles: Object.keys(files).filter((name) => name !== "rootfs.ext4"),
-    defaults: async () => imageDefaults([image]),
+    defaults: async () => defaults,
   });
   try {
     return await withGuest(booted, options, async () => {
@@ -131,10 +142,19 @@ export async function withGuest<T>(
   }
 }
 
-/** Waits for both even if one fails, so that neither outlasts the lease. */
-export async function both<A, B>(first: Promise<A>, second: Promise<B>): Promise<[A, B]> {
-  await Promise.allSettled([first, second]);
-  return [await first, await second];
+/** Linux clears all of its memory as it boots. Forks need only what they change. */
+async function checkRoom(supervisor: Supervisor, memoryMib: number): Promise<void> {
+  const freeMib = Math.floor((await supervisor.availableKib()) / 1024);
+  if (memoryMib <= freeMib) return;
+  const remedy =
+    supervisor.host.route === "emulated" ? "raise FORKD_EMULATED_MEMORY_MIB" : "bake on a larger host";
+  throw new ForkdError(
+    "FORKD_HOST_UNFIT",
+    `booting needs ${memoryMib} MiB of memory, and ${freeMib} MiB are free`,
+    {
+      hint: `Give the guest less with --mem-size-mib, or ${remedy}.`,
+    },
+  );
 }
 
 async function wholeFile(path: string): Promise<RestoredFile> {

@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import { statSync } from "node:fs";
 import { basename, resolve } from "node:path";
 import { ForkdError } from "../../schemas/errors.js";
@@ -45,6 +46,18 @@ export async function copyIn(
   }
   await settle(0);
   onProgress?.({ kind: "bytes", label: `Copying to ${top}`, done: total, total });
+}
+
+/** Covers names, modes, links and content. Times are left out, since every checkout has others. */
+export async function digestOfTree(source: string): Promise<string> {
+  const hash = createHash("sha256");
+  for (const entry of walk(source)) {
+    const detail =
+      entry.type === "file" ? entry.size : "target" in entry ? entry.target.toString("latin1") : "";
+    hash.update(JSON.stringify([entry.path.toString("latin1"), entry.type, entry.mode, detail]));
+    if (entry.type === "file") for await (const { data } of entry.content) hash.update(data);
+  }
+  return `sha256:${hash.digest("hex")}`;
 }
 
 async function isFolder(files: GuestFiles, path: string): Promise<boolean> {

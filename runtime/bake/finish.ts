@@ -1,7 +1,6 @@
-import type { Digest } from "../../schemas/digest.js";
 import { blobsOf } from "../../schemas/manifest.js";
 import type { Recipe } from "../../schemas/recipe.js";
-import type { Lease, Store } from "../../store/types.js";
+import type { Lease, Snapshot, Store } from "../../store/types.js";
 import type { Guest } from "../sandbox.js";
 import { type BakeStep, runSteps, type StepOptions } from "./steps.js";
 
@@ -13,7 +12,7 @@ export interface BakeOptions extends StepOptions {
 
 export interface BakeResult {
   tag: string;
-  digest: Digest;
+  snapshot: Snapshot;
   /** Compressed: of the newest link, and of the whole chain. */
   linkBytes: number;
   totalBytes: number;
@@ -30,14 +29,14 @@ export async function finishBake(
   options: BakeOptions,
 ): Promise<BakeResult> {
   const recipe = [...before, ...(await runSteps(guest, options.steps ?? [], options))];
-  if (guest.origin.platform.guest === "linux") await guest.interpreter.freeze();
+  if (guest.origin.platform.guest === "linux") await guest.interpreters.python.freeze();
   const { snapshot, pauseMs } = await guest.capture(lease, recipe, { ...options, syncDisk: true });
   await store.setTag(options.tag, snapshot, { ...options, replace: true });
   const bytesOf = (links: typeof snapshot.links): number =>
     blobsOf({ links }).reduce((sum, { size }) => sum + size, 0);
   return {
     tag: options.tag,
-    digest: snapshot.digest,
+    snapshot,
     linkBytes: bytesOf(snapshot.links.slice(-1)),
     totalBytes: bytesOf(snapshot.links),
     pauseMs,

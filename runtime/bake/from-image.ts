@@ -1,9 +1,12 @@
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import type { WorkOptions } from "../../schemas/progress.js";
+import type { Step } from "../../schemas/recipe.js";
 import { parseLocalTag } from "../../schemas/reference.js";
+import type { Lease } from "../../store/types.js";
 import type { Engine } from "../engine.js";
 import { buildDisk } from "../image/build-disk.js";
-import { type BootSource, checkMachine, type MachineOptions, withBootedGuest } from "./boot.js";
+import { type BootSource, checkMachine, type MachineOptions, storeDisk, withBootedGuest } from "./boot.js";
 import { type BakeOptions, type BakeResult, finishBake } from "./finish.js";
 import { checkSteps } from "./steps.js";
 
@@ -21,24 +24,51 @@ export async function fromImage(
   const tag = parseLocalTag(options.tag);
   checkMachine(options);
   checkSteps(options.steps ?? []);
-  return engine.withLease(async (lease) => {
-    const [disk, initrd] = [join(lease.scratch, "rootfs.ext4"), join(lease.scratch, "initrd")];
-    const config = await buildDisk(image, {
-      ...options,
-      out: disk,
-      scratch: lease.scratch,
-      sizeMib: options.diskMib,
-    });
-    const kernel = await engine.hosts.kernel(options);
-    await writeFile(initrd, await kernel.initramfs("guest"));
-    const source: BootSource = {
-      guest: "linux",
-      files: { "rootfs.ext4": disk, vmlinux: kernel.vmlinux, initrd },
-      image: { kind: "image", ...config, kernel: kernel.release },
-    };
-    options.onProgress?.({ kind: "notice", message: `Booting Linux ${kernel.release}` });
-    return withBootedGuest(engine, lease, source, options, (guest) =>
-      finishBake(engine.store, lease, guest, [{ kind: "boot" }], { ...options, tag }),
-    );
+  // Started now, to be up when the disk is. The boot reports its failure.
+  engine.supervisorFor("linux", options).catch(() => {});
+  return engine.withLease(async (lease) =>
+    bakeBase(engine, lease, await storeImage(engine, lease, image, options), { ...options, tag }),
+  );
+}
+
+/** Makes the root link: the untouched disk, the kernel and the agent. */
+export async function storeImage(
+  engine: Engine,
+  lease: Lease,
+  image: string,
+  options: WorkOptions & Pick<FromImageOptions, "diskMib">,
+): Promise<BootSource> {
+  const [disk, initrd] = [join(lease.scratch, "rootfs.ext4"), join(lease.scratch, "initrd")];
+  const config = await buildDisk(image, {
+    ...options,
+    out: disk,
+    scratch: lease.scratch,
+    sizeMib: options.diskMib,
   });
+  const kernel = await engine.hosts.kernel(options);
+  await writeFile(initrd, await kernel.initramfs("guest"));
+  const files = { "rootfs.ext4": disk, vmlinux: kernel.vmlinux, initrd };
+  const root = await storeDisk(
+    lease,
+    files,
+    [{ kind: "image", ...config, kernel: kernel.release }],
+    undefined,
+    options,
+  );
+  return { guest: "linux", files, root };
+}
+
+export function bakeBase(
+  engine: Engine,
+  lease: Lease,
+  source: BootSource,
+  options: BakeOptions & MachineOptions,
+): Promise<BakeResult> {
+  return withBootedGuest(engine, source, options, (guest) =>
+    finishBake(engine.store, lease, guest, [bootStep(options)], options),
+  );
+}
+
+export function bootStep({ cpu }: MachineOptions): Step {
+  return cpu === "host" ? { kind: "boot", cpu } : { kind: "boot" };
 }

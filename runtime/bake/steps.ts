@@ -6,7 +6,7 @@ import type { Recipe, Step } from "../../schemas/recipe.js";
 import { GuestRefusal } from "../agent/agent.js";
 import type { RunOptions } from "../agent/output.js";
 import type { Guest } from "../sandbox.js";
-import { copyIn } from "./copy.js";
+import { copyIn, digestOfTree } from "./copy.js";
 
 export const DEFAULT_STEP_TIMEOUT_MS = 600_000;
 const KEPT_ERROR_OUTPUT = 2000;
@@ -49,7 +49,7 @@ export function checkSteps(steps: BakeStep[]): void {
     }
     // The shell would install any numpy, and put pip's output in a file named "=2".
     const unquoted = step.kind === "exec" ? step.command.replace(/'[^']*'|"[^"]*"|\\./g, "''") : "";
-    const requirement = /[A-Za-z][\w.\]-]*([<>]=|<\d|>\d+\.)\S*/.exec(unquoted)?.[0];
+    const requirement = /(?<![\w.\]-])[A-Za-z][\w.\]-]*([<>]=|<\d|>\d+\.)\S*/.exec(unquoted)?.[0];
     if (requirement) {
       throw new ForkdError("FORKD_BAD_INPUT", `the shell would read ${requirement} as a redirection`, {
         hint: `Quote it, as '${requirement}', or put spaces around a redirection that you mean.`,
@@ -58,12 +58,18 @@ export function checkSteps(steps: BakeStep[]): void {
   }
 }
 
-/** Runs the steps in order, and returns them as a recipe, which holds no path of this host. */
+/** The step as a recipe holds it: with no path of this host, and with a digest of what it copies. */
+export async function recordOf(step: BakeStep): Promise<Step> {
+  if (step.kind !== "copy") return step;
+  return { ...step, source: basename(resolve(step.source)), digest: await digestOfTree(step.source) };
+}
+
+/** Runs the steps in order, and returns their recipe. */
 export async function runSteps(guest: Guest, steps: BakeStep[], options: StepOptions): Promise<Recipe> {
-  const recipe = steps.map((step) =>
-    step.kind === "copy" ? { ...step, source: basename(resolve(step.source)) } : step,
-  );
+  const recipe: Recipe = [];
   for (const [index, step] of steps.entries()) {
+    recipe.push(await recordOf(step));
+    if (step.kind === "eval" && step.language) guest.language = step.language;
     const title = `step ${index + 1} of ${steps.length} (${describeStep(step)})`;
     options.onProgress?.({ kind: "notice", message: `Running ${title}` });
     const failure = await runStep(guest, step, options).catch((error) => {

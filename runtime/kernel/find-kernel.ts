@@ -1,9 +1,10 @@
 import { execFile } from "node:child_process";
 import { createHash } from "node:crypto";
-import { existsSync } from "node:fs";
+import { createReadStream, existsSync } from "node:fs";
 import { mkdir, mkdtemp, readdir, readFile, rename, rm, stat, writeFile } from "node:fs/promises";
 import { homedir } from "node:os";
 import { dirname, join, resolve } from "node:path";
+import { text } from "node:stream/consumers";
 import { promisify } from "node:util";
 import { hasErrno } from "../../schemas/errors.js";
 import type { WorkOptions } from "../../schemas/progress.js";
@@ -36,6 +37,11 @@ export async function kernelFolder(source: string | undefined): Promise<string> 
 
 /** `source` is a .deb or a vmlinuz. Without one, Debian's is downloaded, once: a new kernel shares no link. */
 export async function findKernel(source: string | undefined, options: WorkOptions): Promise<Kernel> {
+  if (source !== undefined && (await isElf(source))) {
+    const message = `${source} is ignored: it is a bare vmlinux, as Firecracker takes, and forkd boots Debian's kernel with its modules.`;
+    options.onProgress?.({ kind: "notice", message });
+    return findKernel(undefined, options);
+  }
   const folder = await kernelFolder(source);
   if (!existsSync(folder)) await prepare(source, folder, options);
   return {
@@ -48,6 +54,10 @@ export async function findKernel(source: string | undefined, options: WorkOption
         writeCpio([{ path: "init", data: await readFile(nativeProgram(init)) }]),
       ]),
   };
+}
+
+async function isElf(path: string): Promise<boolean> {
+  return (await text(createReadStream(path, { end: 3 }))) === "\x7fELF";
 }
 
 async function prepare(source: string | undefined, folder: string, options: WorkOptions): Promise<void> {

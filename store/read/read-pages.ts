@@ -25,6 +25,12 @@ export interface Target {
   extents: Extents;
 }
 
+export interface PageOptions extends ReadOptions {
+  recheck?: ChainLink[];
+  /** Reads only the frames that the targets need, and verifies no link. Their blobs' digests vouch for them. */
+  isPartial?: boolean;
+}
+
 interface BlobJob {
   blob: BlobRef;
   frames: Frame[];
@@ -42,7 +48,7 @@ export async function readPages(
   chain: Chain,
   targets: Target[],
   label: string,
-  options: ReadOptions & { recheck?: ChainLink[] },
+  options: PageOptions,
 ): Promise<void> {
   const { layout } = holder;
   const writes = planWrites(chain, targets);
@@ -50,7 +56,7 @@ export async function readPages(
   const jobs: BlobJob[] = [];
   let pages = 0;
   for (const link of chain.links) {
-    if (options.recheck?.includes(link) || !isVerified(layout, link.ref)) {
+    if (options.recheck?.includes(link) || !(options.isPartial || isVerified(layout, link.ref))) {
       unverified.set(link, new Uint8Array(link.index.dataPages * HASH_BYTES));
     }
     const hashes = unverified.get(link);

@@ -2,10 +2,9 @@ import { closeSync, ftruncateSync, openSync, writeFileSync } from "node:fs";
 import { checkSpace } from "../durable.js";
 import { PAGE_BYTES } from "../format/link-index.js";
 import type { Holder } from "../holds.js";
-import type { ReadOptions } from "../types.js";
 import type { Chain } from "./chain.js";
 import { type Extents, pagesInExtents, resolveFile } from "./extents.js";
-import { readPages, type Target } from "./read-pages.js";
+import { type PageOptions, readPages, type Target } from "./read-pages.js";
 
 /** A sparse file to make: `header`, if any, then stored pages where `extents` puts them. */
 export interface Output {
@@ -30,7 +29,7 @@ export async function writeFiles(
   holder: Holder,
   chain: Chain,
   { folder, outputs, label }: { folder: string; outputs: Output[]; label: string },
-  options: ReadOptions,
+  options: PageOptions,
 ): Promise<void> {
   checkSpace(folder, outputs.reduce((sum, { extents }) => sum + pagesInExtents(extents), 0) * PAGE_BYTES);
   const targets: (Target & { size: number })[] = [];

@@ -13,7 +13,7 @@ const PARALLEL_DOWNLOADS = 6;
 export interface FetchJob extends WorkOptions {
   store: Store;
   /** The caller holds it. */
-  snapshot: Snapshot;
+  snapshot: Pick<Snapshot, "links">;
   registry: Registry;
   repository: string;
   label: string;

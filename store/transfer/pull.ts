@@ -1,6 +1,6 @@
 import { shortDigest } from "../../schemas/digest.js";
 import { ForkdError } from "../../schemas/errors.js";
-import { blobsOf, type Manifest } from "../../schemas/manifest.js";
+import { blobsOf } from "../../schemas/manifest.js";
 import { formatReference, type Reference } from "../../schemas/reference.js";
 import type { RegistryOptions } from "../registry/settings.js";
 import { withRegistry } from "../registry/with-registry.js";
@@ -18,8 +18,11 @@ export interface PullOptions extends RegistryOptions {
   /** Also makes it ready to fork. */
   restore?: boolean | undefined;
   /** Runs before any blob is fetched, and throws to refuse the snapshot. */
-  accept?: ((manifest: Manifest) => void | Promise<void>) | undefined;
+  accept?: ((snapshot: Snapshot, fetchOnly?: PartialFetch) => void | Promise<void>) | undefined;
 }
+
+/** Fetches, and holds, as much as it takes to read a snapshot's recipes, or to boot its disk. */
+export type PartialFetch = (part: "indexes" | "disk") => Promise<void>;
 
 export interface PullResult {
   /** With its host. */
@@ -45,7 +48,20 @@ export function pullHeld(
     const remote = formatReference({ ...reference, host: registry.host });
     const { bytes, digest } = await registry.getManifest(repository, version);
     const snapshot = parseSnapshot(bytes);
-    await options.accept?.(snapshot);
+    const source = { store, registry, repository, signal, onProgress };
+    await options.accept?.(snapshot, async (part) => {
+      await lease.hold(snapshot);
+      const links = snapshot.links.map((link) => ({
+        ...link,
+        data: link.data.filter(({ group }) => group === part),
+      }));
+      await fetchSnapshot({
+        ...source,
+        snapshot: { links },
+        label: `Pulling the ${part} of ${remote}`,
+        read: async () => {},
+      });
+    });
 
     // A reference follows its registry, but a local tag is the user's own.
     const replace = tag === undefined || force === true;
@@ -67,8 +83,7 @@ export function pullHeld(
       if (restore) await lease.restore(snapshot, arriving);
       await store.setTag(name, snapshot, { ...arriving, replace });
     };
-    const job = { store, snapshot, registry, repository, label: `Pulling ${remote}`, read };
-    const downloadedBytes = await fetchSnapshot({ ...job, signal, onProgress });
+    const downloadedBytes = await fetchSnapshot({ ...source, snapshot, label: `Pulling ${remote}`, read });
     if (!registry.transport.isHub)
       await (await Origins.read(store.home, registry.host)).add(repository, snapshot);
     const reusedBytes = totalSize(blobsOf(snapshot)) - downloadedBytes;

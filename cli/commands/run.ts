@@ -1,0 +1,41 @@
+import type { Command } from "commander";
+import type { Guest } from "../../runtime/sandbox.js";
+import { addImageOptions, extraSteps, type ImageFlags, machineOf } from "../image-options.js";
+import { slug } from "../legacy-flags.js";
+import { addLimitOptions, type LimitFlags, limitsOf } from "../limit-options.js";
+import { integerIn } from "../options.js";
+import { addExamples } from "../output.js";
+import { showProgress } from "../progress.js";
+
+interface Flags extends ImageFlags, LimitFlags {
+  image: string;
+  timeoutSecs: number;
+}
+
+export function define(command: Command): void {
+  command
+    .description("run a command in a fresh machine made from an image, and exit with its code")
+    .argument("<command...>", "a program and its arguments, after --")
+    .requiredOption("--image <image>", "as for from-image; it is baked again only when it has changed")
+    .option("--timeout-secs <seconds>", "the command's time limit; 0 for none", integerIn(0, 1e6), 0);
+  addLimitOptions(addImageOptions(command)).action(async (args: string[], flags: Flags) => {
+    const { withEngine } = await import("../../runtime/open-runtime.js");
+    const { build } = await import("../../runtime/bake/build.js");
+    const onProgress = showProgress();
+    const tag = `run-${slug(flags.image).slice(-52)}`;
+    const steps = extraSteps(flags).map((step) => ({ step }));
+    const { exitCode, timedOut } = await withEngine({ kernel: flags.kernel }, async (engine) => {
+      await build(engine, { tag, base: { image: flags.image }, steps, ...machineOf(flags) }, { onProgress });
+      const [guest] = (await engine.fork(tag, { onProgress, limits: limitsOf(flags) })) as [Guest];
+      return guest.exec(args, {
+        timeoutMs: flags.timeoutSecs * 1000,
+        maxOutputBytes: 0,
+        onOutput: (stream, data) => process[stream].write(data),
+      });
+    });
+    if (timedOut)
+      onProgress({ kind: "notice", message: `Stopped at the time limit of ${flags.timeoutSecs} s.` });
+    process.exitCode = exitCode < 0 ? 128 - exitCode : exitCode;
+  });
+  addExamples(command, "forkd run --image python:3.12-slim -- python3 -c 'print(6 * 7)'");
+}

@@ -1,0 +1,127 @@
+import { isDeepStrictEqual } from "node:util";
+import type { Digest } from "../../schemas/digest.js";
+import { encodeManifest } from "../../schemas/manifest.js";
+import type { Recipe } from "../../schemas/recipe.js";
+import { parseLocalTag } from "../../schemas/reference.js";
+import { parseSnapshot } from "../../store/snapshot.js";
+import type { Lease, Snapshot } from "../../store/types.js";
+import type { Engine } from "../engine.js";
+import { holdTag } from "../find-snapshot.js";
+import type { Guest } from "../sandbox.js";
+import { checkMachine, type MachineOptions, withGuest } from "./boot.js";
+import { finishBake } from "./finish.js";
+import { bakeBase, bootStep, storeImage } from "./from-image.js";
+import type { SnapshotDiffOptions } from "./snapshot-diff.js";
+import { type BakeStep, checkSteps, recordOf } from "./steps.js";
+
+export interface BuildPlan extends MachineOptions {
+  tag: string;
+  base: { image: string; tag?: string | undefined } | { from: string };
+  diskMib?: number | undefined;
+  /** Each becomes one link, which `tag` names too. */
+  steps: { step: BakeStep; tag?: string | undefined }[];
+}
+
+export interface BuildOptions extends Omit<SnapshotDiffOptions, "tag" | "steps"> {
+  /** Runs every step again. */
+  noCache?: boolean | undefined;
+}
+
+export interface BuildResult {
+  tag: string;
+  digest: Digest;
+  reusedSteps: number;
+  bakedSteps: number;
+}
+
+interface Earlier {
+  snapshot: Snapshot;
+  recipes: Recipe[];
+}
+
+/**
+ * Makes one link for each step, and reuses the links of unchanged steps. It finds them in the chains that
+ * the plan's own tags name, so there is no cache to clean, and a stranger's snapshot cannot pose as one.
+ */
+export async function build(engine: Engine, plan: BuildPlan, options: BuildOptions): Promise<BuildResult> {
+  const { store } = engine;
+  const tag = parseLocalTag(plan.tag);
+  // Follows the build step by step, so that one that fails or is killed goes on from there.
+  const partial = `${tag.replace(/^-/, "_").slice(0, 56)}.partial`;
+  const baseTag = "tag" in plan.base ? plan.base.tag : undefined;
+  const names = [baseTag, ...plan.steps.map((each) => each.tag)].map((name) => name && parseLocalTag(name));
+  const steps = plan.steps.map(({ step }) => step);
+  checkSteps(steps);
+
+  const work = async (lease: Lease): Promise<BuildResult> => {
+    const earlier: Earlier[] = [];
+    for (const name of options.noCache ? [] : [partial, tag, ...names]) {
+      const snapshot = name && (await holdTag(store, lease, name));
+      if (snapshot) earlier.push({ snapshot, recipes: await store.recipes(snapshot) });
+    }
+    let head = await findBase(engine, lease, plan, earlier, { ...options, tag: partial });
+    const baseLength = head.links.length;
+    for (const step of steps) {
+      const next = reuse(earlier, head, [await recordOf(step)]);
+      if (!next) break;
+      head = next;
+    }
+
+    const reusedSteps = head.links.length - baseLength;
+    const left = steps.slice(reusedSteps);
+    if (reusedSteps > 0)
+      options.onProgress?.({ kind: "notice", message: `Reusing ${reusedSteps} of ${steps.length} steps` });
+    if (left.length > 0) {
+      await store.setTag(partial, head, { replace: true });
+      const [guest] = (await engine.fork(partial, { ...options, n: 1 })) as [Guest];
+      await withGuest(guest, options, async () => {
+        for (const step of left) {
+          head = (await finishBake(store, lease, guest, [], { ...options, tag: partial, steps: [step] }))
+            .snapshot;
+        }
+      });
+    }
+
+    for (const [index, name] of [...names, tag].entries()) {
+      const length = head.links.length - Math.max(0, steps.length - index);
+      if (name) await store.setTag(name, prefixOf(head, length), { replace: true });
+    }
+    await store.removeTag(partial);
+    return { tag, digest: head.digest, reusedSteps, bakedSteps: left.length };
+  };
+  return store.withLock(`build ${partial}`, () => engine.withLease(work), options.signal);
+}
+
+async function findBase(
+  engine: Engine,
+  lease: Lease,
+  plan: BuildPlan,
+  earlier: Earlier[],
+  options: BuildOptions & { tag: string },
+): Promise<Snapshot> {
+  if ("from" in plan.base) return (await engine.find(lease, plan.base.from, options)).snapshot;
+  const [memoryMib, vcpus] = checkMachine(plan);
+  // The root link is reproducible, so its id says whether the image, the kernel or the agent has changed.
+  const source = await storeImage(engine, lease, plan.base.image, { ...options, diskMib: plan.diskMib });
+  const alike = earlier.filter(
+    ({ snapshot: { platform } }) => platform?.memory_mib === memoryMib && platform.vcpus === vcpus,
+  );
+  return (
+    reuse(alike, source.root, [bootStep(plan)]) ??
+    (await bakeBase(engine, lease, source, { ...options, memoryMib, vcpus, cpu: plan.cpu })).snapshot
+  );
+}
+
+/** The link over `parent` that an earlier build made by this recipe, as a snapshot. */
+function reuse(earlier: Earlier[], parent: Snapshot, recipe: Recipe): Snapshot | undefined {
+  const at = parent.links.length;
+  const found = earlier.find(
+    ({ snapshot, recipes }) =>
+      snapshot.links[at - 1]?.id === parent.links[at - 1]?.id && isDeepStrictEqual(recipes[at], recipe),
+  );
+  return found && prefixOf(found.snapshot, at + 1);
+}
+
+function prefixOf({ links, platform }: Snapshot, length: number): Snapshot {
+  return parseSnapshot(encodeManifest({ links: links.slice(0, length), platform }));
+}

@@ -1,0 +1,63 @@
+import { appendFile, readFile } from "node:fs/promises";
+import { ForkdError } from "../../schemas/errors.js";
+import { encodeManifest } from "../../schemas/manifest.js";
+import type { Platform } from "../../schemas/platform.js";
+import type { WorkOptions } from "../../schemas/progress.js";
+import type { Recipe, Step } from "../../schemas/recipe.js";
+import { parseSnapshot } from "../../store/snapshot.js";
+import type { Lease, Snapshot } from "../../store/types.js";
+import { AGENT_PROTOCOL } from "../agent/protocol.js";
+import type { Engine } from "../engine.js";
+import { writeCpio } from "../kernel/cpio.js";
+import { nativeProgram } from "../native-program.js";
+import { storeDisk, withBootedGuest } from "./boot.js";
+import { finishBake } from "./finish.js";
+import type { BakeStep } from "./steps.js";
+
+/**
+ * Makes what can be made of a snapshot that cannot resume here: boots its disk, replays its warm steps,
+ * and names the result `tag`. It needs only the snapshot's indexes and disk blobs.
+ */
+export async function reboot(
+  engine: Engine,
+  lease: Lease,
+  original: Snapshot,
+  options: WorkOptions & { tag: string },
+): Promise<Snapshot> {
+  const { agent_protocol, memory_mib: memoryMib, vcpus } = original.platform as Platform;
+  const recipes = await engine.store.recipes(original);
+  const steps = recipes.flat();
+  const { "rootfs.ext4": disk, vmlinux, initrd } = await lease.extractDisk(original, options);
+  if (!disk || !vmlinux || !initrd) {
+    throw new ForkdError("FORKD_NOT_BOOTABLE", "the snapshot lacks its disk or its kernel", {
+      hint: "`forkd snapshot-info` lists its files.",
+    });
+  }
+  // A later archive's /init replaces an earlier one's.
+  if (agent_protocol !== AGENT_PROTOCOL) {
+    await appendFile(initrd, writeCpio([{ path: "init", data: await readFile(nativeProgram("guest")) }]));
+  }
+
+  // An untouched image is whole without its memory, so the new chain can share it.
+  const first = original.links.slice(0, 1);
+  const isShared = first[0]?.data.every(({ group }) => group === "disk") && recipes[0]?.length === 1;
+  const parent = isShared ? parseSnapshot(encodeManifest({ links: first, platform: undefined })) : undefined;
+  const cold: Recipe = steps.slice(isShared ? 1 : 0).filter((step) => step.kind !== "boot" && !isWarm(step));
+  const files = { "rootfs.ext4": disk, vmlinux, initrd };
+  const root = await storeDisk(lease, files, cold, parent, options);
+  const { snapshot } = await withBootedGuest(
+    engine,
+    { guest: "linux", files, root },
+    { ...options, memoryMib, vcpus },
+    (guest) =>
+      finishBake(engine.store, lease, guest, [{ kind: "boot", instead_of: original.digest }], {
+        ...options,
+        steps: steps.filter(isWarm),
+      }),
+  );
+  return snapshot;
+}
+
+function isWarm(step: Step): step is Extract<BakeStep, { kind: "eval" | "start" }> {
+  return step.kind === "eval" || step.kind === "start";
+}

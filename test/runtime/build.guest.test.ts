@@ -1,0 +1,99 @@
+import { execFileSync } from "node:child_process";
+import { cpSync, mkdirSync, realpathSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { beforeAll, describe, expect, it } from "vitest";
+import { build } from "../../runtime/bake/build.js";
+import { readBuildFile } from "../../runtime/bake/read-build-file.js";
+import { packagePath } from "../../store/package-root.js";
+import { forkd } from "../support/cli.js";
+import { linuxHome, openEngine } from "../support/guests.js";
+import { tempDir } from "../support/temp.js";
+
+let engine;
+let nodeRoot;
+
+beforeAll(async () => {
+  engine = await openEngine(linuxHome());
+  // This host's Node.js and its libraries, and nothing else.
+  nodeRoot = tempDir();
+  const libraries = String(execFileSync("ldd", [process.execPath])).match(/\/\S+/g);
+  for (const path of libraries) cpSync(realpathSync(path), join(nodeRoot, path));
+  mkdirSync(join(nodeRoot, "usr/bin"), { recursive: true });
+  cpSync(realpathSync(process.execPath), join(nodeRoot, "usr/bin/node"));
+});
+
+describe("a build", () => {
+  const folder = tempDir();
+  const run = (last) => {
+    const steps = ['copy = "input"\nto = "/input"', 'exec = "cp /input /output"\ntag = "middle"', last];
+    writeFileSync(
+      join(folder, "forkd.toml"),
+      ['tag = "app"\nfrom = "py-base"', ...steps].join("\n[[step]]\n"),
+    );
+    return build(engine, readBuildFile(folder), {});
+  };
+  const READ = `eval = "text = open('/output').read()"`;
+  const linksOf = async (tag) => (await engine.store.getTag(tag))?.links.map((link) => link.id);
+  const text = async () => (await (await engine.fork("app"))[0].eval("text")).result;
+
+  it("that fails goes on from its last good step, and makes one link a step", async () => {
+    writeFileSync(join(folder, "input"), "one");
+    await expect(run('eval = "1 / 0"')).rejects.toMatchObject({ code: "FORKD_STEP_FAILED" });
+    expect(await linksOf("app")).toBeUndefined();
+
+    expect(await run(READ)).toMatchObject({ reusedSteps: 2, bakedSteps: 1 });
+    const links = await linksOf("app");
+    expect([links.slice(0, -3), links.slice(0, -1)]).toEqual([
+      await linksOf("py-base"),
+      await linksOf("middle"),
+    ]);
+    expect([await text(), await linksOf("app.partial")]).toEqual(["'one'", undefined]);
+  });
+
+  it("reuses every step while nothing changes, and none after a copied file has", async () => {
+    const { digest } = await engine.store.getTag("app");
+    writeFileSync(join(folder, "input"), "one");
+    expect(await run(READ)).toMatchObject({ reusedSteps: 3, bakedSteps: 0, digest });
+    writeFileSync(join(folder, "input"), "two");
+    expect(await run(READ)).toMatchObject({ reusedSteps: 0, bakedSteps: 3 });
+    expect(await text()).toBe("'two'");
+  });
+});
+
+describe("the Node.js recipe", () => {
+  it("gives children a warm `eval`, each with randomness of its own", async () => {
+    await build(engine, readBuildFile(packagePath("recipes/node.toml"), { image: nodeRoot }), {});
+    const children = await engine.fork("node", { n: 2 });
+    const answers = (code) => Promise.all(children.map(async (child) => (await child.eval(code)).result));
+    expect(await answers('digest("abc").slice(0, 8)')).toEqual(["'ba7816bf'", "'ba7816bf'"]);
+    for (const code of ["Math.random()", "crypto.randomUUID()", 'require("crypto").randomBytes(8)']) {
+      expect(new Set(await answers(code)).size).toBe(2);
+    }
+
+    const [child] = children;
+    const printed = await child.eval(
+      'console.log("hi"); await new Promise((go) => setTimeout(go, 1)); return [1]',
+    );
+    expect([String(printed.stdout), printed.result]).toEqual(["hi\n", "[ 1 ]"]);
+    expect((await child.eval("missing")).error).toBe("ReferenceError: missing is not defined");
+    expect(await child.eval("for (;;);", { timeoutMs: 3000 })).toMatchObject({ timedOut: true });
+    expect((await child.eval("typeof digest")).result).toBe("'function'");
+    await expect(child.eval("1", { language: "python" })).rejects.toThrow(/cannot evaluate code: python3/);
+  });
+
+  it("has a base that `run` reuses, which exits with the program's code", async () => {
+    const { store } = engine;
+    await engine.close();
+    const tag = `run-${nodeRoot
+      .replace(/[^A-Za-z0-9]/g, "-")
+      .replace(/^-+/, "")
+      .slice(-52)}`;
+    await store.setTag(tag, await store.getTag("node"));
+    const program = ["node", "-e", "console.log(6 * 7); process.exit(3)"];
+    const { code, stdout, stderr } = await forkd(["run", "--image", nodeRoot, "--", ...program], {
+      FORKD_HOME: store.home,
+    });
+    expect([code, stdout]).toEqual([3, "42\n"]);
+    expect(stderr).not.toContain("Booting");
+  });
+});
