@@ -5,7 +5,7 @@ import type { Queries } from "../db/database.js";
 import { checked } from "../errors.js";
 import type { Hub } from "../hub.js";
 import { namespaceOf } from "../names.js";
-import { pageOf, readCursor } from "./paging.js";
+import { type Position, pageOf, readCursor } from "./paging.js";
 import { SUMMARY_COLUMNS, type SummaryRow, summariseRepository } from "./repositories.js";
 import { facetTerm, wordsOf } from "./repository-rows.js";
 import { latestTags } from "./tags.js";
@@ -54,12 +54,11 @@ export async function searchRepositories(
     .where(sql<boolean>`coalesce(${readableBy(caller)}, false)`)
     .limit(limit + 1);
   for (const column of columns) rows = rows.orderBy(column, direction);
-  if (after) {
-    const key = sql.join(columns.map((column) => sql.ref(column)));
-    rows = rows.where(
-      sql<boolean>`(${key}) ${sql.raw(direction === "desc" ? "<" : ">")} (${sql.join(after)})`,
-    );
-  }
+  const positionOf = (row: SummaryRow): Position => columns.map((column) => row[column]);
+  const key = sql.join(columns.map((column) => sql.ref(column)));
+  const comes = (side: "before" | "after", position: Position) =>
+    sql<boolean>`(${key}) ${sql.raw((side === "after") === (direction === "asc") ? ">" : "<")} (${sql.join(position)})`;
+  if (after) rows = rows.where(comes("after", after));
   for (const [first, last] of ranges) {
     // A scalar subquery, which neither database turns into a join that starts from the term.
     rows = rows.where(sql<boolean>`(select 1 from search_terms where repository = repositories.name
@@ -73,10 +72,15 @@ export async function searchRepositories(
     const own = [...caller.roles.keys()].map((namespace) => rows.where("namespace", "=", namespace));
     walks = [rows.where("is_public", "=", 1), ...own];
   }
-  const found = (await Promise.all(walks.map((walk) => walk.execute()))).flat();
-  const merged = [...new Map(found.map((row) => [row.name, row])).values()].sort(byOrder(sort));
+  let merged: SummaryRow[] = [];
+  for (const walk of walks) {
+    // Once the page is full, a walk need not go beyond its last row, however few matches it meets.
+    const last = merged[limit];
+    const found = await (last ? walk.where(comes("before", positionOf(last))) : walk).execute();
+    merged = [...new Map([...merged, ...found].map((row) => [row.name, row])).values()].sort(byOrder(sort));
+  }
 
-  const { items, next_cursor } = pageOf(merged, limit, (row) => columns.map((column) => row[column]));
+  const { items, next_cursor } = pageOf(merged, limit, positionOf);
   const latest = await latestTags(
     db,
     items.map((row) => row.name),

@@ -1,0 +1,144 @@
+// Times pages of search and of tags on a hub of 10,000 repositories and 100,000 tags, beside a tenth of that.
+// Usage: node dist/bench/hub-catalogue.js [EMPTY_POSTGRES_URL EMPTY_POSTGRES_URL]
+// Prints JSON, and exits 1 if a page takes more than twice as long on the larger hub.
+import { join } from "node:path";
+import { sql } from "kysely";
+import { Client } from "undici";
+import { ensureRepository, refreshRepository } from "../hub/catalogue/repository-rows.js";
+import { batchesOf } from "../hub/concurrency.js";
+import type { Queries } from "../hub/db/database.js";
+import { openHub } from "../hub/hub.js";
+import type { HubLocation } from "../hub/options.js";
+import { MEDIA_TYPES } from "../schemas/manifest.js";
+import { digestOf } from "../store/format/sha256.js";
+import { addMember, median, Workbench } from "./hub-support.js";
+
+const SIZES = [1000, 10_000];
+const SAMPLES = 150;
+const BUSY = "team/app-0";
+
+/** Each is a full page on both hubs. `deep` starts halfway through the listing. */
+const PAGES = [
+  { name: "search, no words", path: "/api/v1/search" },
+  { name: "search, no words, anonymous", path: "/api/v1/search", isAnonymous: true },
+  { name: "search, by date, deep", path: "/api/v1/search?sort=updated", isDeep: true },
+  { name: "search, a word of all", path: "/api/v1/search?q=warm" },
+  { name: "search, a word of a tenth", path: "/api/v1/search?q=pandas" },
+  { name: "search, a word of 3%", path: "/api/v1/search?q=torch" },
+  { name: "search, a word of 20 repositories", path: "/api/v1/search?q=needle" },
+  { name: "search, one letter", path: "/api/v1/search?q=p" },
+  { name: "search, owner and platform", path: "/api/v1/search?owner=team&arch=x86_64&sort=name" },
+  { name: "tags, newest", path: `/api/v1/repositories/${BUSY}/-/tags` },
+  { name: "tags, by name, deep", path: `/api/v1/repositories/${BUSY}/-/tags?sort=name`, isDeep: true },
+  { name: "tags, OCI listing", path: `/v2/${BUSY}/tags/list?n=20&last=v3` },
+];
+
+/** Writes the rows that pushes would, in bulk. One repository has half of all tags. */
+async function addRepository(tx: Queries, n: number, size: number): Promise<void> {
+  const repository = `${n % 5 === 0 ? "team" : `owner${n % 97}`}/app-${n}`;
+  await ensureRepository(tx, repository);
+  const tags = Array.from({ length: n === 0 ? size * 5 + 5 : 5 }, (_, version) => ({
+    repository,
+    name: `v${version}`,
+    digest: digestOf(`${n} ${version}`),
+    is_immutable: 0 as const,
+    updated_at: 1e12 + version,
+  }));
+  const content = Buffer.alloc(2000, " ");
+  const manifest = {
+    media_type: MEDIA_TYPES.manifest,
+    kind: "snapshot",
+    size: content.length,
+    total_bytes: 1e8,
+    content,
+    arch: "x86_64",
+    guest: "linux",
+    is_pinned: 0,
+    pushed_by: "member",
+    pushed_at: 1e12,
+    touched_at: 1e12,
+  } as const;
+  for (const batch of batchesOf(tags)) {
+    const manifests = batch.map(({ digest }) => ({ ...manifest, repository, digest, link: digest }));
+    await tx.insertInto("manifests").values(manifests).execute();
+    await tx.insertInto("tags").values(batch).execute();
+  }
+  const words = [
+    "warm python",
+    n % 10 === 1 && "pandas",
+    n % 32 === 1 && "torch",
+    n % (size / 20) === 0 && "needle",
+  ];
+  await refreshRepository(tx, repository, {
+    description: words.filter(Boolean).join(" "),
+    is_listed: 1,
+    is_public: n % 2 ? 1 : 0,
+    pulls: (n * 7919) % 1009,
+    updated_at: 1e12 + ((n * 104_729) % 1_000_003),
+  });
+}
+
+async function prepare(location: HubLocation, size: number) {
+  const authorization = `Bearer ${await addMember(location)}`;
+  const hub = await openHub(location);
+  for (const numbers of batchesOf([...Array(size).keys()])) {
+    await hub.db.write(async (tx) => {
+      for (const n of numbers) await addRepository(tx, n, size);
+    });
+    // Autovacuum would have kept up with a hub that grew by pushes.
+    if (location.database) await sql`analyze`.execute(hub.db.read);
+  }
+  await hub.close();
+  const client = new Client(await bench.serveHub(location));
+  const get = async (path: string, isAnonymous = false) => {
+    const { statusCode, body } = await client.request({
+      method: "GET",
+      path,
+      headers: isAnonymous ? {} : { authorization },
+    });
+    const page = (await body.json()) as { repositories?: unknown[]; tags?: unknown[]; next_cursor?: string };
+    if (statusCode !== 200) throw new Error(`${path}: ${JSON.stringify(page)}`);
+    return { count: (page.repositories ?? page.tags)?.length, cursor: page.next_cursor };
+  };
+  const halfway = async (path: string): Promise<string> => {
+    const cursors = [""];
+    for (let cursor: string | undefined = ""; cursor !== undefined; ) {
+      cursor = (await get(`${path}&limit=100&cursor=${cursor}`)).cursor ?? undefined;
+      if (cursor) cursors.push(cursor);
+    }
+    return `${path}&cursor=${cursors[cursors.length >> 1]}`;
+  };
+  return { client, get, halfway };
+}
+
+const bench = new Workbench();
+try {
+  const hubs = [];
+  for (const [at, size] of SIZES.entries()) {
+    hubs.push(
+      await prepare({ data: join(bench.folder, `hub${size}`), database: process.argv[2 + at] }, size),
+    );
+  }
+  const results: Record<string, unknown> = {};
+  for (const { name, path, isAnonymous, isDeep } of PAGES) {
+    const runs = [];
+    for (const hub of hubs)
+      runs.push({ hub, path: isDeep ? await hub.halfway(path) : path, times: [] as number[] });
+    for (let sample = 0; sample < SAMPLES; sample++) {
+      for (const { hub, path, times } of runs) {
+        const start = performance.now();
+        const { count } = await hub.get(path, isAnonymous);
+        times.push(performance.now() - start);
+        if (count !== 20) throw new Error(`${name}: the page has ${count} entries`);
+      }
+    }
+    const [small = 0, large = 0] = runs.map(({ times }) => median(times));
+    const rounded = (value: number) => Number(value.toFixed(2));
+    results[name] = { small_ms: rounded(small), large_ms: rounded(large), ratio: rounded(large / small) };
+    if (large > 2 * small) process.exitCode = 1;
+  }
+  console.log(JSON.stringify(results, null, 2));
+  for (const { client } of hubs) await client.close();
+} finally {
+  await bench.close();
+}
