@@ -94,7 +94,7 @@ export function toHubError(error: unknown): HubError {
       cause: error,
     });
   }
-  if (error instanceof Outage) {
+  if (error instanceof Outage || (error instanceof Error && "syscall" in error)) {
     return tryLater("UNAVAILABLE", "the hub cannot reach its database or storage", 1, error);
   }
   return new HubError("INTERNAL", "the hub hit a fault", { hint: "Its log has the cause.", cause: error });

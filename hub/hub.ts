@@ -36,8 +36,11 @@ export function isNewHub(location: HubLocation): boolean {
   return !location.database && !existsSync(sqlitePath(location));
 }
 
+/** `metadataOnly` is for work that touches no blob, and so needs neither the storage nor its credentials. */
+type OpenOptions = HubOptions & { metadataOnly?: boolean };
+
 /** Opens a hub's state, making it if it is new. */
-export async function openHub(options: HubOptions): Promise<Hub> {
+export async function openHub(options: OpenOptions): Promise<Hub> {
   const log = createLog(options.logLevel ?? "warn");
   const storage = await openStorage(options);
   let db: Database | undefined;
@@ -45,7 +48,7 @@ export async function openHub(options: HubOptions): Promise<Hub> {
     await mkdir(options.data, { recursive: true, mode: 0o700 });
     db = await openDatabase(options, log);
     await migrate(db);
-    await claimStorage(db, storage);
+    if (!options.metadataOnly) await claimStorage(db, storage);
     return assemble(db, storage, log, options);
   } catch (error) {
     storage.close();
@@ -55,7 +58,7 @@ export async function openHub(options: HubOptions): Promise<Hub> {
 }
 
 /** For work that makes no sense on a new hub, where a mistyped folder would seem to succeed. */
-export async function withExistingHub<T>(location: HubLocation, work: (hub: Hub) => Promise<T>): Promise<T> {
+export async function withExistingHub<T>(location: OpenOptions, work: (hub: Hub) => Promise<T>): Promise<T> {
   if (isNewHub(location)) {
     throw new ForkdError("FORKD_HUB_CONFIG", `there is no hub in ${resolve(location.data)}`, {
       hint: "Give the same --data, --storage and --database as to `forkd hub serve`, which makes a hub.",

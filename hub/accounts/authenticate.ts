@@ -81,13 +81,14 @@ export async function checkPassword(
   password: string,
   address: string | undefined,
 ): Promise<void> {
-  const forgive = hub.logins.attempt(hashSecret(`${user}:${password}`), { address, account: user });
+  const guess = hashSecret(`${user}:${password}`);
+  const forgive = hub.logins.attempt(guess, { address, account: user });
   const account = await hub.db.read
     .selectFrom("accounts")
     .select("password_hash")
     .where("name", "=", user)
     .executeTakeFirst();
-  if (await isPassword(password, account?.password_hash)) return forgive();
+  if (await hub.logins.checkOnce(guess, () => isPassword(password, account?.password_hash))) return forgive();
   // An unknown name may be a password typed into the wrong field.
   hub.audit.note(anonymous(address), "login.fail", undefined, { user: account && user });
   throw new HubError("UNAUTHORIZED", "the user name or the password is wrong");

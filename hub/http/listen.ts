@@ -13,6 +13,7 @@ import { ForkdError, hasErrno } from "../../schemas/errors.js";
 import type { HubOptions } from "../options.js";
 
 const IDLE_MS = 120_000;
+const MAX_TIMER_MS = 2 ** 31 - 1;
 const SERVER_OPTIONS = {
   // An upload may take any time as long as it moves. `IDLE_MS` ends one that does not.
   requestTimeout: 0,
@@ -82,7 +83,8 @@ export async function listen(
       isClosing = true;
       for (const outgoing of active) outgoing.shouldKeepAlive = false;
       const closed = once(server.close(), "close");
-      const deadline = setTimeout(() => server.closeAllConnections(), active.size > 0 ? drainMs : 0);
+      const wait = active.size > 0 ? Math.min(drainMs, MAX_TIMER_MS) : 0;
+      const deadline = setTimeout(() => server.closeAllConnections(), wait);
       await closed.finally(() => clearTimeout(deadline));
     },
   };

@@ -7,9 +7,10 @@ import { accessTo, allows, type Caller, readableBy, requireAccess, requireRead }
 import { ensureRepository } from "../catalogue/repository-rows.js";
 import type { Queries } from "../db/database.js";
 import { type Flag, flag } from "../db/tables.js";
-import { HubError } from "../errors.js";
+import { HubError, tryLater } from "../errors.js";
 import type { Hub } from "../hub.js";
 import { checkDigest, checkRepositoryName } from "../names.js";
+import { CLAIM_KEY } from "../storage/claim.js";
 import type { ByteRange } from "../storage/storage.js";
 import { withinQuota } from "./quota.js";
 
@@ -83,6 +84,8 @@ export async function readBlob(hub: Hub, blob: StoredBlob): Promise<Buffer> {
 }
 
 async function foundDamaged(hub: Hub, blob: StoredBlob): Promise<HubError> {
+  // A volume that is not mounted has lost nothing.
+  if (!(await hub.storage.sizeOf(CLAIM_KEY))) return tryLater("UNAVAILABLE", "the hub's storage is away", 1);
   if (await setDamaged(hub, blob, true)) hub.log.error(blob, "a blob is damaged");
   return damagedBlob(blob.digest);
 }

@@ -99,6 +99,15 @@ it("backs up a serving hub so that a copy serves the same, and fails verify on d
   expect(await (await newHub({ place: copy })).admin.pull("demo/saved", "v1")).toBe(digest);
 });
 
+it("adds a user before the first start, and without being told of the storage", async () => {
+  const place = await newHubPlace();
+  expect((await place.run(["user", "add", "early"])).stderr).toMatch(/^Made a new hub in/);
+  const { url } = await newHub({ place }, { storage: tempDir() });
+  const { stdout } = await place.run(["token", "create", "--user", "early"]);
+  await new Client(url, stdout.trim()).pushArtifact("early/app", "v1", []);
+  expectFailure(await place.run(["gc"]), "FORKD_HUB_CONFIG", /is not where this hub keeps its blobs/);
+});
+
 it("makes no hub out of a mistyped folder", async () => {
   const place = await newHubPlace();
   expectFailure(await place.run(["gc"]), "FORKD_HUB_CONFIG", /there is no hub in/);

@@ -1,8 +1,8 @@
 import { type Command, Option } from "commander";
 import type { Access } from "../../../schemas/hub-api.js";
-import { addExamples, printLine } from "../../output.js";
+import { printLine } from "../../output.js";
 import { addAccountCommands, printAccounts, type QuotaFlags, quotaOf, quotaOption } from "./accounts.js";
-import { type HubFlags, operate, withHubFlags } from "./shared.js";
+import { addSubcommandExamples, type HubFlags, operate, withHubFlags } from "./shared.js";
 
 export function define(command: Command): void {
   command.description("add, change and remove organisations and their members");
@@ -54,9 +54,12 @@ export function define(command: Command): void {
     );
 
   addAccountCommands(command, "organisation");
-  addExamples(
-    command,
-    "forkd hub org add research --quota 500GiB",
-    "forkd hub org add-member research alice --role admin",
-  );
+  addSubcommandExamples(command, {
+    add: "research --quota 500GiB",
+    set: "research --quota none",
+    "add-member": "research alice --role admin",
+    "remove-member": "research alice",
+    show: "research",
+    remove: "research",
+  });
 }

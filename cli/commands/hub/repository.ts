@@ -2,9 +2,9 @@ import { createReadStream } from "node:fs";
 import { type Command, Option } from "commander";
 import type { Repository, Visibility } from "../../../schemas/hub-api.js";
 import { integerIn } from "../../options.js";
-import { addExamples, printLine } from "../../output.js";
+import { printLine } from "../../output.js";
 import { readText } from "../../read-text.js";
-import { type HubFlags, operate, withHubFlags } from "./shared.js";
+import { addSubcommandExamples, type HubFlags, operate, withHubFlags } from "./shared.js";
 
 interface Flags extends HubFlags {
   visibility?: Visibility;
@@ -57,7 +57,11 @@ export function define(command: Command): void {
       ),
     );
 
-  addExamples(command, "forkd hub repository set demo/py-pandas --readme README.md --keep-last 10");
+  addSubcommandExamples(command, {
+    show: "demo/py-pandas",
+    set: "demo/py-pandas --readme README.md --keep-last 10",
+    remove: "demo/py-pandas",
+  });
 }
 
 function fold(name: string): string {

@@ -4,7 +4,7 @@ import { type Command, InvalidArgumentError, Option } from "commander";
 import type { Hub } from "../../../hub/hub.js";
 import type { HubLocation } from "../../../hub/options.js";
 import { jsonOption } from "../../options.js";
-import { printJson } from "../../output.js";
+import { addExamples, printJson } from "../../output.js";
 
 export type Services = typeof import("../../../hub/operator.js");
 
@@ -42,7 +42,7 @@ export async function operate<T>(
   print: (result: T) => void,
 ): Promise<void> {
   const services = await import("../../../hub/operator.js");
-  const location = locationOf(flags);
+  const location = { ...locationOf(flags), metadataOnly: true };
   if (flags.create && services.isNewHub(location)) {
     await (await services.openHub(location)).close();
     process.stderr.write(`Made a new hub in ${location.data}.\n`);
@@ -50,6 +50,17 @@ export async function operate<T>(
   const result = await services.withExistingHub(location, (hub) => work(services, hub));
   if (flags.json) printJson(result ?? {});
   else print(result);
+}
+
+/** Gives each subcommand its own example, by name, and their parent all of them. */
+export function addSubcommandExamples(command: Command, argumentsByName: Record<string, string>): void {
+  const lines = command.commands.map((subcommand) => {
+    const name = subcommand.name();
+    const line = `forkd hub ${command.name()} ${name} ${argumentsByName[name] ?? ""}`.trimEnd();
+    addExamples(subcommand, line);
+    return line;
+  });
+  addExamples(command, ...lines);
 }
 
 const SECONDS = { ms: 0.001, s: 1, m: 60, h: 3600, d: 86_400, w: 604_800 };

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { parseReference } from "../../../schemas/reference.js";
-import { addExamples, printLine } from "../../output.js";
-import { type HubFlags, operate, withHubFlags } from "./shared.js";
+import { printLine } from "../../output.js";
+import { addSubcommandExamples, type HubFlags, operate, withHubFlags } from "./shared.js";
 
 export function define(command: Command): void {
   command.description("lock, unlock and remove tags on the hub");
@@ -30,5 +30,9 @@ export function define(command: Command): void {
       );
     });
 
-  addExamples(command, "forkd hub tag lock demo/py-pandas:v1");
+  addSubcommandExamples(command, {
+    lock: "demo/py-pandas:v1",
+    unlock: "demo/py-pandas:v1",
+    remove: "demo/py-pandas:v1",
+  });
 }

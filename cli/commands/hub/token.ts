@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
 import type { Access, IssuedToken, TokenList } from "../../../schemas/hub-api.js";
-import { addExamples, printLine, printTable } from "../../output.js";
-import { type HubFlags, operate, parseDuration, withHubFlags } from "./shared.js";
+import { printLine, printTable } from "../../output.js";
+import { addSubcommandExamples, type HubFlags, operate, parseDuration, withHubFlags } from "./shared.js";
 
 type Flags = HubFlags & {
   user: string;
@@ -54,10 +54,11 @@ export function define(command: Command): void {
       ),
     );
 
-  addExamples(
-    command,
-    "forkd hub token create --user alice --scope read --repository 'research/*' --expires 90d",
-  );
+  addSubcommandExamples(command, {
+    create: "--user alice --scope read --repository 'research/*' --expires 90d",
+    list: "--user alice",
+    revoke: "3f9c2a71d04be658",
+  });
 }
 
 /** The secret is alone on stdout, for `$(…)`. */

@@ -1,8 +1,8 @@
 import type { Command } from "commander";
-import { addExamples, printLine } from "../../output.js";
+import { printLine } from "../../output.js";
 import { readText } from "../../read-text.js";
 import { addAccountCommands, printAccounts, type QuotaFlags, quotaOf, quotaOption } from "./accounts.js";
-import { type HubFlags, operate, withHubFlags } from "./shared.js";
+import { addSubcommandExamples, type HubFlags, operate, withHubFlags } from "./shared.js";
 
 type Flags = QuotaFlags & { admin?: boolean; passwordStdin?: boolean };
 
@@ -51,11 +51,13 @@ export function define(command: Command): void {
     );
 
   addAccountCommands(command, "user");
-  addExamples(
-    command,
-    "forkd hub user add alice --password-stdin < password.txt",
-    "forkd hub user set alice --quota 50GiB",
-  );
+  addSubcommandExamples(command, {
+    add: "alice --password-stdin < password.txt",
+    set: "alice --quota 50GiB",
+    lock: "alice",
+    show: "alice",
+    remove: "alice",
+  });
 }
 
 async function settingsOf(flags: Flags) {
