@@ -1,3 +1,4 @@
+import type { Digest } from "../../schemas/digest.js";
 import { formatBytes } from "../../schemas/format-bytes.js";
 import type { Queries } from "../db/database.js";
 import { HubError } from "../errors.js";
@@ -38,21 +39,23 @@ export async function checkRoom(
   db: Queries,
   repository: string,
   bytes: number,
-  digest?: string,
+  digest?: Digest,
 ): Promise<void> {
   const namespace = namespaceOf(repository);
   const quota = await quotaOf(db, namespace);
   if (quota === null || bytes === 0) return;
   const used = await usedBytes(db, namespace);
   if (used + bytes <= quota) return;
-  const held = await db
-    .selectFrom("repository_blobs")
-    .innerJoin("repositories", "repositories.name", "repository")
-    .select("digest")
-    .where("digest", "=", (digest ?? "") as `sha256:${string}`)
-    .where("namespace", "=", namespace)
-    .limit(1)
-    .executeTakeFirst();
+  const held =
+    digest &&
+    (await db
+      .selectFrom("repository_blobs")
+      .innerJoin("repositories", "repositories.name", "repository")
+      .select("digest")
+      .where("digest", "=", digest)
+      .where("namespace", "=", namespace)
+      .limit(1)
+      .executeTakeFirst());
   if (!held) throw overQuota(namespace, used, bytes, quota);
 }
 

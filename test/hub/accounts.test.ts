@@ -148,6 +148,9 @@ onEachDatabase("accounts", (backEnds) => {
   });
 
   it("locks an address out after ten different wrong secrets, but not its good tokens or other addresses", async () => {
+    // Its own hub, since the clock goes back when this test ends.
+    const hub = await newHub(backEnds, { proxies: 1 });
+    const alice = await hub.user("alice", {}, { password: PASSWORD });
     const from = (address, secret) =>
       hub.anonymous.call("GET", "/v2/", undefined, {
         ...basic("x", secret),
@@ -159,11 +162,28 @@ onEachDatabase("accounts", (backEnds) => {
     const refused = await from("192.0.2.9", hub.adminToken);
     expect(refused.outcome).toBe("429 TOOMANYREQUESTS");
     expect(Number(refused.headers["retry-after"])).toBeGreaterThan(0);
-    expect((await logIn("alice", PASSWORD, "192.0.2.9")).status).toBe(429);
+    const login = { username: "alice", password: PASSWORD };
+    expect(
+      (await alice.call("POST", "/api/v1/login", login, { "x-forwarded-for": "192.0.2.9" })).status,
+    ).toBe(429);
     expect((await from("192.0.2.9", alice.token)).status).toBe(200);
     expect((await from("192.0.2.10", hub.adminToken)).status).toBe(200);
     vi.spyOn(performance, "now").mockReturnValue(performance.now() + 61_000);
     expect((await from("192.0.2.9", hub.adminToken)).status).toBe(200);
+  });
+
+  it("hashes a password once for all who send it at the same time", async () => {
+    const check = vi.fn(async () => false);
+    await Promise.all([1, 2, 3].map(() => hub.inner.logins.checkOnce("guess", check)));
+    expect(check).toHaveBeenCalledTimes(1);
+    await hub.inner.logins.checkOnce("guess", check);
+    expect(check).toHaveBeenCalledTimes(2);
+  });
+
+  it("locks an account after thirty wrong passwords from any addresses", () => {
+    const guess = (n) => hub.inner.logins.attempt(`guess ${n}`, { address: `192.0.2.${n}`, account: "bob" });
+    for (let n = 0; n < 30; n++) guess(n);
+    expect(() => guess(30)).toThrow(/too many failed logins for this account/);
   });
 
   it("mounts nothing that the caller may not read, and shows no one another's upload", async () => {
