@@ -4,6 +4,7 @@ import type { BakeStep } from "../runtime/bake/steps.js";
 import { formatBytes } from "../schemas/format-bytes.js";
 import type { Language } from "../schemas/recipe.js";
 import { extraSteps, type ImageFlags, machineOf } from "./image-options.js";
+import { addNetworkOptions } from "./network-options.js";
 import { integerIn, jsonOption, languageOption } from "./options.js";
 import { printJson, printLine } from "./output.js";
 import { showProgress } from "./progress.js";
@@ -29,6 +30,7 @@ export function addBakeOptions(command: Command): (flags: BakeFlags) => BakeOpti
     kind: "start",
     command,
   }));
+  const network = addNetworkOptions(command);
   command
     .addOption(languageOption())
     .addOption(stepTimeoutOption())
@@ -37,6 +39,7 @@ export function addBakeOptions(command: Command): (flags: BakeFlags) => BakeOpti
   return ({ tag, execTimeoutSecs, language }) => ({
     tag,
     steps: steps.map((step) => (step.kind === "eval" && language ? { ...step, language } : step)),
+    network: network(),
     stepTimeoutMs: execTimeoutSecs * 1000,
     onProgress: showProgress(),
   });

@@ -1,5 +1,6 @@
 import type { Sandbox } from "../runtime/sandbox.js";
 import { ForkdError } from "../schemas/errors.js";
+import type { PublishedPort } from "../schemas/network.js";
 import type { Language } from "../schemas/recipe.js";
 import { printable } from "./output.js";
 
@@ -21,6 +22,7 @@ export interface ChildReport {
   traceback?: string;
   timed_out?: true;
   truncated?: true;
+  ports?: PublishedPort[];
 }
 
 /** A child that crashes is reported like any other failure, so that its siblings' results are not lost. */
@@ -28,8 +30,9 @@ export async function runInChild(
   child: Sandbox,
   { code, language, args, timeoutMs }: Job,
 ): Promise<ChildReport> {
-  const { id } = child;
-  if (code === undefined && args.length === 0) return { id, exit_code: 0 };
+  const { ports } = child.network;
+  const identity = { id: child.id, ...(ports.length > 0 && { ports }) };
+  if (code === undefined && args.length === 0) return { ...identity, exit_code: 0 };
   try {
     const run = await (code === undefined
       ? child.exec(args, { timeoutMs })
@@ -44,7 +47,7 @@ export async function runInChild(
             traceback: run.traceback ?? undefined,
           };
     return {
-      id,
+      ...identity,
       ...outcome,
       stdout: run.stdout.toString(),
       stderr: run.stderr.toString(),
@@ -53,7 +56,7 @@ export async function runInChild(
     };
   } catch (error) {
     if (!(error instanceof ForkdError)) throw error;
-    return { id, exit_code: 1, error: [error.message, error.hint].filter(Boolean).join("\n") };
+    return { ...identity, exit_code: 1, error: [error.message, error.hint].filter(Boolean).join("\n") };
   }
 }
 

@@ -1,4 +1,5 @@
-# The monitor, the guest agent and the probe guest. x86-64 Linux only; node-gyp builds addon/.
+# The monitor, the network stack, the guest agent and the probe guest. x86-64 Linux only;
+# node-gyp builds addon/.
 OUT ?= ../build/native
 CXXFLAGS ?= -O2
 FLAGS := -std=c++20 -Wall -Wextra -Werror -I. -MMD -MP -ffunction-sections -fdata-sections
@@ -11,11 +12,16 @@ objects = $(patsubst %.cc,$(OUT)/obj/%.o,$(wildcard $(1)))
 COMMON := $(call objects,common/*.cc)
 VMM := $(call objects,vmm/*.cc vmm/*/*.cc)
 GUEST := $(call objects,guest/*.cc)
+NET := $(call objects,net/*.cc)
 
-all: $(OUT)/forkd-vmm $(OUT)/forkd-guest $(OUT)/forkd-probe
+all: $(OUT)/forkd-vmm $(OUT)/forkd-net $(OUT)/forkd-guest $(OUT)/forkd-probe
 
 $(OUT)/forkd-vmm: $(VMM) $(COMMON)
 	$(CXX) $(STATIC) -o $@ $^
+
+# Not static, because it loads the host's libslirp.
+$(OUT)/forkd-net: $(NET) $(COMMON)
+	$(CXX) -pie -s -static-libstdc++ -Wl,--gc-sections,-z,relro,-z,now -o $@ $^ -ldl
 
 $(OUT)/forkd-guest: $(GUEST) $(COMMON)
 	$(CXX) $(STATIC) -o $@ $^
@@ -29,5 +35,5 @@ $(OUT)/obj/%.o: %.cc Makefile
 	@mkdir -p $(@D)
 	$(CXX) $(FLAGS) $(HARDENING) $(CXXFLAGS) -c -o $@ $<
 
--include $(patsubst %.o,%.d,$(COMMON) $(VMM) $(GUEST))
+-include $(patsubst %.o,%.d,$(COMMON) $(VMM) $(NET) $(GUEST))
 .PHONY: all

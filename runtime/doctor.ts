@@ -8,6 +8,7 @@ import { QEMU } from "./host/emulated.js";
 import { chooseRoute, hardwareVirtualisation, kvmProblem, type Route } from "./host/route.js";
 import { kernelFolder } from "./kernel/find-kernel.js";
 import { nativeProgram } from "./native-program.js";
+import { examineNetwork } from "./network/examine-network.js";
 
 const GIB = 2 ** 30;
 
@@ -51,6 +52,7 @@ export async function examineHost(engine: Engine): Promise<{ route: Route | null
       : { status: "pass", detail: requireProgram(QEMU, "qemu-system-x86", "for the emulated host") },
   );
   const hasKernel = await check("kernel", () => examineKernel(engine));
+  await check("network", examineNetwork);
   await check("start-up", async () => {
     if (route === "direct" ? !hasKvm : !hasQemu || !hasKernel) {
       return { status: "skip", detail: "something above is missing" };

@@ -7,6 +7,7 @@ import type { PullPolicy } from "./find-snapshot.js";
 import { type HostSettings, Hosts } from "./hosts.js";
 import { type Limits, limitProcesses, machineLimits } from "./limits.js";
 import type { Supervisor } from "./monitor/supervisor.js";
+import { type NetworkOptions, planNetwork } from "./network/plan.js";
 import { Guest } from "./sandbox.js";
 import { type Template, Templates } from "./templates.js";
 
@@ -21,14 +22,14 @@ export interface EngineSettings extends HostSettings {
   token?: string | undefined;
 }
 
-export interface FetchOptions extends WorkOptions {
+export interface FetchOptions extends WorkOptions, NetworkOptions {
   /** When to ask the hub; by default only for a snapshot that is `missing`. */
   pull?: PullPolicy | undefined;
   /** Lets a branch that cannot resume here be booted from its disk, without its processes and variables. */
   reboot?: boolean | undefined;
 }
 
-export interface ChildOptions extends WorkOptions {
+export interface ChildOptions extends WorkOptions, NetworkOptions {
   limits?: Limits | undefined;
 }
 
@@ -60,6 +61,8 @@ export class Engine {
         hint: `Ask for 1 to ${MAX_CHILDREN}.`,
       });
     }
+    // Before a download that a mistake in it would waste.
+    planNetwork(options, n);
     const template = await this.prepare(name, options);
     let guests: Guest[] = [];
     try {
@@ -88,13 +91,14 @@ export class Engine {
   async forkTemplate(
     { zygote, origin }: Template,
     n: number,
-    { signal, limits }: ChildOptions,
+    { signal, limits, network }: ChildOptions,
   ): Promise<Guest[]> {
+    const plan = planNetwork({ network }, n);
     const enforced = limits && machineLimits(limits, zygote.supervisor.host.route);
     signal?.throwIfAborted();
     const patience = this.hosts.patienceOf(zygote.supervisor);
     const guests = Array.from({ length: n }, (_, index) => {
-      const guest = new Guest(new Agent(zygote, "resume", patience, enforced), origin);
+      const guest = new Guest(new Agent(zygote, "resume", patience, enforced), origin, plan);
       if (origin.platform.guest === "linux")
         for (const each of Object.values(guest.interpreters)) each.reseed();
       if (index % FORKS_PER_WRITE === 0) zygote.supervisor.flush();
@@ -104,6 +108,7 @@ export class Engine {
     signal?.addEventListener("abort", killAll);
     try {
       await Promise.all(guests.map((guest) => guest.agent.ready));
+      await Promise.all(guests.map((guest) => guest.network.open()));
       const pids = limits?.pids;
       if (pids) await Promise.all(guests.map((guest) => limitProcesses(guest.agent, pids)));
       signal?.throwIfAborted();

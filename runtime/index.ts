@@ -1,4 +1,5 @@
 export { type ErrorCode, ForkdError } from "../schemas/errors.js";
+export type { NetworkSettings, PortRequest, PublishedPort } from "../schemas/network.js";
 export type { ProgressEvent } from "../schemas/progress.js";
 export type { ExecOptions, ExecResult } from "./agent/exec.js";
 export type { EvalOptions, EvalResult } from "./agent/interpreter.js";
@@ -9,5 +10,6 @@ export type { SnapshotDiffOptions } from "./bake/snapshot-diff.js";
 export type { BakeStep } from "./bake/steps.js";
 export type { ForkOptions } from "./engine.js";
 export type { Limits } from "./limits.js";
+export type { SandboxNetwork } from "./network/guest-network.js";
 export { openRuntime, type Runtime, type RuntimeOptions } from "./open-runtime.js";
 export type { Sandbox } from "./sandbox.js";

@@ -13,6 +13,8 @@ import { type EvalOptions, type EvalResult, Interpreter } from "./agent/interpre
 import type { ProcessDefaults } from "./agent/process.js";
 import { oneAtATime } from "./deferred.js";
 import type { GuestDefaults } from "./guest-defaults.js";
+import { GuestNetwork, type SandboxNetwork } from "./network/guest-network.js";
+import type { NetworkPlan } from "./network/plan.js";
 
 /** A running guest. Calls reject, with the end of its console, if it crashes or hangs. */
 export interface Sandbox extends AsyncDisposable {
@@ -21,6 +23,7 @@ export interface Sandbox extends AsyncDisposable {
   readonly rebooted: boolean;
   /** Resolves to the reason, once the guest and its process are gone. */
   readonly ended: Promise<ForkdError>;
+  readonly network: SandboxNetwork;
   /** Runs statements and expressions in the guest's warm interpreter, whose variables last. */
   eval(code: string, options?: EvalOptions): Promise<EvalResult>;
   /** Runs a program, with no shell. A non-zero exit is a result, not an error. */
@@ -52,25 +55,25 @@ export class Guest implements Sandbox {
   readonly origin: Origin;
   /** What a bake's steps have chosen so far, in place of the origin's. */
   language: Language | undefined;
+  readonly network: GuestNetwork;
+  readonly ended: Promise<ForkdError>;
   /** What the next capture is a link over. */
   #parent: Snapshot;
   readonly #inTurn = oneAtATime();
 
-  constructor(agent: Agent, origin: Origin) {
+  constructor(agent: Agent, origin: Origin, network: NetworkPlan) {
     this.agent = agent;
     this.origin = origin;
     this.#parent = origin.snapshot;
     const interpreter = (language: Language): Interpreter =>
       new Interpreter(agent, language, origin.defaults);
     this.interpreters = { python: interpreter("python"), node: interpreter("node") };
+    this.network = new GuestNetwork(agent.machine, network);
+    this.ended = agent.machine.ended.finally(() => this.network.close());
   }
 
   get rebooted(): boolean {
     return this.origin.isRebooted === true;
-  }
-
-  get ended(): Promise<ForkdError> {
-    return this.agent.machine.ended;
   }
 
   async eval(code: string, options: EvalOptions = {}): Promise<EvalResult> {
@@ -124,8 +127,9 @@ export class Guest implements Sandbox {
     });
   }
 
-  kill(): Promise<void> {
-    return this.agent.machine.kill();
+  async kill(): Promise<void> {
+    await this.agent.machine.kill();
+    await this.ended;
   }
 
   [Symbol.asyncDispose](): Promise<void> {

@@ -2,10 +2,12 @@ import { setTimeout } from "node:timers/promises";
 import type { Command } from "commander";
 import type { PullPolicy } from "../../runtime/find-snapshot.js";
 import { ForkdError } from "../../schemas/errors.js";
+import type { NetworkSettings } from "../../schemas/network.js";
 import type { Language } from "../../schemas/recipe.js";
 import { printChildren, runInChild } from "../child-report.js";
 import { ignoreLegacyFlags } from "../legacy-flags.js";
 import { addLimitOptions, type LimitFlags, limitsOf } from "../limit-options.js";
+import { addNetworkOptions, describePort } from "../network-options.js";
 import { hubOption, integerIn, jsonOption, languageOption, pullOption, rebootOption } from "../options.js";
 import { addExamples, printJson } from "../output.js";
 import { showProgress } from "../progress.js";
@@ -31,36 +33,50 @@ export function define(command: Command): void {
     .option("-n, --n <count>", "how many children", integerIn(1, 10_000), 1)
     .option("--eval <code>", "run code in each child's warm interpreter")
     .option("--timeout-secs <seconds>", "the time limit in each child; 0 for none", integerIn(0, 1e6), 600)
-    .option("--settle-secs <seconds>", "keep the children this much longer", integerIn(0, 1e6), 0)
+    .option("--settle-secs <seconds>", "keep the children this much longer", integerIn(0, 1e6), 0);
+  const network = addNetworkOptions(command, { publish: true });
+  command
     .addOption(languageOption())
     .addOption(rebootOption())
     .addOption(pullOption())
     .addOption(hubOption())
     .addOption(jsonOption())
-    .action(fork);
+    .action((args: string[], flags: Flags) => fork(args, flags, network()));
   addLimitOptions(command);
   ignoreLegacyFlags(command, "--per-child-netns", "--live-fork", "--hugepages", "--keep-workdir");
   addExamples(
     command,
     'forkd fork --tag demo/py-pandas -n 100 --eval "int(pandas.Series([1, 2, 3]).sum())"',
     "forkd fork --tag py-base -- uname -a",
+    "forkd fork --tag py-base -p 8080:8000 -- python3 -m http.server",
   );
 }
 
-async function fork(args: string[], flags: Flags): Promise<void> {
+async function fork(args: string[], flags: Flags, network: NetworkSettings): Promise<void> {
   if (flags.eval !== undefined && args.length > 0) {
     throw new ForkdError("FORKD_USAGE", `there is both --eval and a command (${args[0]})`, {
       hint: "Give one of them, and put the code in quotes.",
     });
   }
   const { withEngine } = await import("../../runtime/open-runtime.js");
+  (await import("../../runtime/network/plan.js")).planNetwork({ network }, flags.n);
   const onProgress = showProgress();
   await withEngine({ hub: flags.hub }, async (engine) => {
     const lap = stopwatch();
-    const template = await engine.prepare(flags.tag, { pull: flags.pull, reboot: flags.reboot, onProgress });
+    const template = await engine.prepare(flags.tag, {
+      pull: flags.pull,
+      reboot: flags.reboot,
+      network,
+      onProgress,
+    });
     const prepare_ms = lap();
-    const guests = await engine.forkTemplate(template, flags.n, { limits: limitsOf(flags) });
+    const guests = await engine.forkTemplate(template, flags.n, { limits: limitsOf(flags), network });
     const fork_ms = lap();
+    const notify = (message: string): void => onProgress({ kind: "notice", message });
+    for (const guest of guests) {
+      guest.network.onNotice = (message) => notify(`${guest.id}: ${message}`);
+      for (const port of guest.network.ports) notify(`${guest.id}: published ${describePort(port)}`);
+    }
     const job = { code: flags.eval, language: flags.language, args, timeoutMs: flags.timeoutSecs * 1000 };
     const children = await Promise.all(guests.map((guest) => runInChild(guest, job)));
     const run_ms = lap();
@@ -71,7 +87,7 @@ async function fork(args: string[], flags: Flags): Promise<void> {
     else printChildren(children);
     const failed = children.filter((child) => child.exit_code !== 0).length;
     const times = `prepared in ${prepare_ms} ms, forked in ${fork_ms} ms, ran in ${run_ms} ms`;
-    onProgress({ kind: "notice", message: `${flags.n - failed} of ${flags.n} children succeeded: ${times}` });
+    notify(`${flags.n - failed} of ${flags.n} children succeeded: ${times}`);
     if (failed > 0) process.exitCode = 1;
     await setTimeout(flags.settleSecs * 1000);
   });

@@ -7,6 +7,7 @@
 #include "common/child_exits.h"
 #include "common/linux_init.h"
 #include "guest/files.h"
+#include "guest/network.h"
 #include "guest/processes.h"
 #include "guest/renew.h"
 
@@ -62,6 +63,7 @@ class Agent {
       case Message::kResume:
         is_quiet_ = false;
         renewer_.renew(request.rest());
+        connections_.reset_all();
         processes_.forget_requests();
         files_.close_all();
         return encode(processes_.highest_handle());
@@ -106,6 +108,7 @@ class Agent {
   Connection host_{open_channel_port(), Connection::Kind::kStream, agent::kMaxPayload};
   Fd exits_ = watch_child_exits();
   Renewer renewer_;
+  ConnectionResetter connections_;
   Processes processes_{host_};
   Files files_;
   // From kQuiesce until kResume or kContinue nothing is sent, so a capture never cuts a message in two.

@@ -1,21 +1,14 @@
 #include "guest/boot.h"
 
-#include <arpa/inet.h>
-#include <net/if.h>
-#include <net/route.h>
-#include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "common/linux_init.h"
+#include "guest/network.h"
 
 namespace forkd {
 namespace {
-
-// Each guest has a network to itself, so all have the same addresses. runtime/network knows them too.
-constexpr char kAddress[] = "10.42.0.2", kNetmask[] = "255.255.255.0", kGateway[] = "10.42.0.1";
-constexpr std::string_view kHostname = "forkd";
 
 void enter_root() {
   mkdir("/root", 0755);
@@ -48,38 +41,6 @@ void join_cgroup() {
   write_text("/sys/fs/cgroup/cgroup.subtree_control", "+pids");
   check(mkdir("/sys/fs/cgroup/forkd", 0755), "make a cgroup");
   write_text("/sys/fs/cgroup/forkd/cgroup.procs", "1");
-}
-
-sockaddr ipv4(const char* text) {
-  sockaddr_in address{AF_INET, 0, {inet_addr(text)}, {}};
-  sockaddr generic;
-  memcpy(&generic, &address, sizeof generic);
-  return generic;
-}
-
-// The link stays down until the host raises it. Without IPv6 the guest sends nothing unasked.
-void set_up_network() {
-  Fd control(check(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "socket"));
-  auto configure = [&](const char* interface, unsigned long call, auto fill) {
-    ifreq request{};
-    strcpy(request.ifr_name, interface);
-    fill(request);
-    check(ioctl(control.get(), call, &request), std::string("set up ") + interface);
-  };
-  if (const char* setting = "/proc/sys/net/ipv6/conf/eth0/disable_ipv6"; access(setting, F_OK) == 0) {
-    write_text(setting, "1");
-  }
-  configure("eth0", SIOCSIFADDR, [](ifreq& request) { request.ifr_addr = ipv4(kAddress); });
-  configure("eth0", SIOCSIFNETMASK, [](ifreq& request) { request.ifr_netmask = ipv4(kNetmask); });
-  for (const char* interface : {"lo", "eth0"}) {
-    configure(interface, SIOCSIFFLAGS, [](ifreq& request) { request.ifr_flags = IFF_UP | IFF_MULTICAST; });
-  }
-  rtentry route{};
-  route.rt_dst = route.rt_genmask = ipv4("0.0.0.0");
-  route.rt_gateway = ipv4(kGateway);
-  route.rt_flags = RTF_UP | RTF_GATEWAY;
-  check(ioctl(control.get(), SIOCADDRT, &route), "add the default route");
-  check(sethostname(kHostname.data(), kHostname.size()), "sethostname");
 }
 
 }  // namespace

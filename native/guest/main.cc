@@ -1,5 +1,5 @@
 // PID 1 of every Linux guest. It is static and runs from the initramfs, so it works in any root file
-// system and leaves no trace on the disk.
+// system and is itself no part of the disk.
 #include "common/linux_init.h"
 #include "guest/agent.h"
 #include "guest/boot.h"

@@ -1,15 +1,9 @@
 #pragma once
 
-#include <sys/types.h>
+#include "common/confine.h"
 
 // What keeps a monitor that a guest or a snapshot has taken over from doing harm.
 namespace forkd {
-
-// Gives up root, if we have it, and lets no process of the same user trace us.
-void drop_privileges();
-
-// Exits at once if `parent` is already gone.
-void die_with_parent(pid_t parent);
 
 // From here on the process works only with the descriptors that it has or is sent. It cannot open,
 // connect, execute, trace or signal anything: a call outside the list kills it.

@@ -12,6 +12,7 @@ import { ARCH } from "../host/check-platform.js";
 import { DEVICE_LAYOUT, STATE_VERSION } from "../monitor/protocol.js";
 import type { Supervisor } from "../monitor/supervisor.js";
 import { startZygote } from "../monitor/zygote.js";
+import { type NetworkOptions, planNetwork } from "../network/plan.js";
 import { Guest } from "../sandbox.js";
 
 export const DEFAULT_MEMORY_MIB = 512;
@@ -80,10 +81,11 @@ export function storeDisk(
 export async function withBootedGuest<T>(
   engine: Engine,
   { guest, files, root }: BootSource,
-  options: MachineOptions & WorkOptions,
+  options: MachineOptions & NetworkOptions & WorkOptions,
   use: (guest: Guest) => Promise<T>,
 ): Promise<T> {
   const [memoryMib, vcpus] = checkMachine(options);
+  const network = planNetwork(options);
   const supervisor = await engine.supervisorFor(guest, options);
   const defaults = guestDefaults(await engine.store.recipes(root));
   if (guest === "linux") {
@@ -106,15 +108,22 @@ export async function withBootedGuest<T>(
     vcpus,
     memory_mib: memoryMib,
   };
-  const booted = new Guest(new Agent(zygote, "boot", engine.hosts.patienceOf(supervisor)), {
-    snapshot: root,
-    platform,
-    constantFiles: Object.keys(files).filter((name) => name !== "rootfs.ext4"),
-    defaults: async () => defaults,
-  });
+  const booted = new Guest(
+    new Agent(zygote, "boot", engine.hosts.patienceOf(supervisor)),
+    {
+      snapshot: root,
+      platform,
+      constantFiles: Object.keys(files).filter((name) => name !== "rootfs.ext4"),
+      defaults: async () => defaults,
+    },
+    network,
+  );
+  // For good: an idle link costs a fork nothing, while raising it in each would wake the guest's driver.
+  booted.agent.machine.raiseLink();
   try {
     return await withGuest(booted, options, async () => {
       await booted.agent.ready;
+      await booted.network.open();
       return use(booted);
     });
   } finally {

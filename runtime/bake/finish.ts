@@ -1,10 +1,11 @@
 import { blobsOf } from "../../schemas/manifest.js";
 import type { Recipe } from "../../schemas/recipe.js";
 import type { Lease, Snapshot, Store } from "../../store/types.js";
+import type { NetworkOptions } from "../network/plan.js";
 import type { Guest } from "../sandbox.js";
 import { type BakeStep, runSteps, type StepOptions } from "./steps.js";
 
-export interface BakeOptions extends StepOptions {
+export interface BakeOptions extends StepOptions, NetworkOptions {
   /** The new snapshot's name. An old snapshot of that name is replaced only once the new one is whole. */
   tag: string;
   steps?: BakeStep[] | undefined;
@@ -28,6 +29,7 @@ export async function finishBake(
   before: Recipe,
   options: BakeOptions,
 ): Promise<BakeResult> {
+  guest.network.onNotice = (message) => options.onProgress?.({ kind: "notice", message });
   const recipe = [...before, ...(await runSteps(guest, options.steps ?? [], options))];
   if (guest.origin.platform.guest === "linux") await guest.interpreters.python.freeze();
   const { snapshot, pauseMs } = await guest.capture(lease, recipe, { ...options, syncDisk: true });

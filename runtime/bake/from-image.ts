@@ -6,6 +6,7 @@ import { parseLocalTag } from "../../schemas/reference.js";
 import type { Lease } from "../../store/types.js";
 import type { Engine } from "../engine.js";
 import { buildDisk } from "../image/build-disk.js";
+import { planNetwork } from "../network/plan.js";
 import { type BootSource, checkMachine, type MachineOptions, storeDisk, withBootedGuest } from "./boot.js";
 import { type BakeOptions, type BakeResult, finishBake } from "./finish.js";
 import { checkSteps } from "./steps.js";
@@ -23,6 +24,7 @@ export async function fromImage(
 ): Promise<BakeResult> {
   const tag = parseLocalTag(options.tag);
   checkMachine(options);
+  planNetwork(options);
   checkSteps(options.steps ?? []);
   // Started now, to be up when the disk is. The boot reports its failure.
   engine.supervisorFor("linux", options).catch(() => {});

@@ -8,7 +8,7 @@ import { ForkdError } from "../../schemas/errors.js";
 import { requireProgram } from "../find-program.js";
 import type { Kernel } from "../kernel/find-kernel.js";
 import { nativeProgram } from "../native-program.js";
-import { type Host, type SharedFile, spawnMonitor } from "./host.js";
+import { type Host, type SharedFile, spawnNative } from "./host.js";
 import { connectQmp, type Qmp } from "./qmp.js";
 
 export const QEMU = "qemu-system-x86_64";
@@ -40,11 +40,12 @@ export async function startEmulatedHost(scratch: string, kernel: Kernel): Promis
     ["-device", "virtio-serial-device,max_ports=2", "-device", "virtserialport,chardev=supervisor"],
     ["-device", "virtio-scsi-device"],
   ].flat();
-  const { child, sockets, ended } = spawnMonitor(["tether", String(process.pid), qemu, ...args], 2);
+  const { child, sockets, ended } = spawnNative("vmm", ["tether", String(process.pid), qemu, ...args], 2);
   const [stream, monitor] = sockets as [Duplex, Duplex];
   return {
     route: "emulated",
     stream,
+    scratch,
     overlayFolder: "/overlays",
     share: diskPlugger(connectQmp(monitor, ended)),
     ended,

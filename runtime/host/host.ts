@@ -15,6 +15,8 @@ export interface SharedFile {
 export interface Host {
   route: Route;
   stream: Duplex;
+  /** A private folder of this machine, removed when the host has ended. */
+  scratch: string;
   /** Where the supervisor makes disk overlays. */
   overlayFolder: string;
   /** With `writableSize`, the supervisor may write up to that many bytes to the existing file. */
@@ -25,14 +27,15 @@ export interface Host {
 }
 
 /**
- * Runs forkd-vmm with `sockets` sockets from descriptor 3 on. It gets a session of its own, so that
+ * Runs a program of ours with `sockets` sockets from descriptor 3 on. It gets a session of its own, so that
  * Ctrl-C reaches only us, and it ends with us because it watches its socket or its parent.
  */
-export function spawnMonitor(
+export function spawnNative(
+  program: "vmm" | "net",
   args: string[],
   sockets: number,
 ): { child: ChildProcess; sockets: Duplex[]; ended: Promise<string> } {
-  const child = spawn(nativeProgram("vmm"), args, {
+  const child = spawn(nativeProgram(program), args, {
     stdio: ["ignore", "pipe", "pipe", ...Array<"pipe">(sockets).fill("pipe")],
     detached: true,
   });

@@ -33,6 +33,8 @@ export class Machine {
   readonly zygote: Zygote;
   /** Of the monitor's process, on the machine that runs it. */
   pid: number | undefined;
+  /** Takes the Ethernet frames that the guest sends. */
+  onPacket: ((frame: Buffer) => void) | undefined;
   readonly #id: number;
   readonly #ended = deferred<ForkdError>();
   #verdict: ForkdError | undefined;
@@ -70,6 +72,21 @@ export class Machine {
 
   sendToAgent(bytes: Uint8Array): void {
     this.#send(MonitorMessage.agentBytes, bytes);
+  }
+
+  get scratch(): string {
+    return this.zygote.supervisor.host.scratch;
+  }
+
+  /** Snapshots keep the link's state, so only a booting guest needs this. */
+  raiseLink(): void {
+    this.#send(MonitorMessage.setLink, u32(1));
+  }
+
+  /** Resolves when the frame has left this process. */
+  sendPacket(frame: Uint8Array): Promise<void> {
+    this.#send(MonitorMessage.packet, frame);
+    return this.zygote.supervisor.written();
   }
 
   /** What still waits for the guest fails with `reason`. */
@@ -124,6 +141,7 @@ export class Machine {
   }
 
   #onMessage(type: number, payload: Reader): void {
+    if (type === MonitorMessage.packet) this.onPacket?.(payload.rest());
     if (type === MonitorMessage.started) this.pid = payload.u32();
     if (type === MonitorMessage.console) this.#console?.resolve(payload.rest().toString());
     if (type === MonitorMessage.captureBegun) this.#capture?.onBegun(Number(payload.i64()) / 1000);

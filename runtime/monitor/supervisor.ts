@@ -36,6 +36,7 @@ export class Supervisor {
   readonly #peers = new Map<number, { listener: PeerListener; failure?: Ending }>();
   #nextId = 1;
   #outgoing: Buffer[] = [];
+  #written: Deferred<void> | undefined;
   #ending: Ending | undefined;
 
   constructor(host: Host) {
@@ -72,9 +73,18 @@ export class Supervisor {
   }
 
   flush(): void {
+    const written = this.#written;
     if (this.#outgoing.length > 0 && this.host.stream.writable)
-      this.host.stream.write(Buffer.concat(this.#outgoing));
+      this.host.stream.write(Buffer.concat(this.#outgoing), () => written?.resolve());
+    else written?.resolve();
     this.#outgoing = [];
+    this.#written = undefined;
+  }
+
+  /** Right after `send`: resolves when that message has left this process, or never can. */
+  written(): Promise<void> {
+    this.#written ??= deferred();
+    return this.#written.promise;
   }
 
   /** `MemAvailable` of the machine that the monitor runs on. */

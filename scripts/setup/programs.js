@@ -20,7 +20,10 @@ const BUILD = [
 ];
 
 /** @type {Program[]} */
-const GUESTS = [{ name: "xz", debian: "xz-utils" }];
+const GUESTS = [
+  { name: "xz", debian: "xz-utils" },
+  { name: "libslirp.so.0", debian: "libslirp0", isThere: hasSlirp },
+];
 
 /** @type {Program[]} */
 const EMULATED_HOST = [{ name: "qemu-system-x86_64", debian: "qemu-system-x86" }];
@@ -52,6 +55,11 @@ export const PEERS = [
   { name: "openssl", debian: "openssl" },
   { name: "zstd", debian: "zstd" },
 ];
+
+function hasSlirp() {
+  const folders = ["/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/lib", "/usr/local/lib"];
+  return folders.some((folder) => existsSync(`${folder}/libslirp.so.0`));
+}
 
 function hasPostgres() {
   const folder = "/usr/lib/postgresql";

@@ -2,6 +2,7 @@
 
 #include <linux/virtio_ids.h>
 
+#include "common/network_addresses.h"
 #include "common/wire.h"
 
 namespace forkd {
@@ -16,11 +17,10 @@ struct PacketHeader {
   uint16_t buffer_count;
 };
 
-// Large frames do the work of segmentation offload: few exits, and nothing to compute.
-constexpr uint16_t kMtu = 65520;
-constexpr size_t kMaxFrame = kMtu + 18;
+constexpr size_t kMaxFrame = network::kMtu + 18;
 constexpr size_t kMaxWaitingBytes = 8 << 20;
-constexpr std::array<uint8_t, 6> kMac{0xaa, 0xfc, 0, 0, 0, 1};
+// What a waiting frame costs beyond its bytes, so that empty ones cannot pile up.
+constexpr size_t kFrameOverhead = 64;
 
 // Spreads a frame over as many buffers as it needs, or takes none.
 bool deliver_frame(Queue& buffers, std::string_view frame) {
@@ -52,7 +52,7 @@ NetworkDevice::NetworkDevice(Wiring wiring, Sink from_guest)
 
 std::string NetworkDevice::config() const {
   constexpr uint16_t kQueuePairs = 1;
-  return encode(kMac, uint16_t{is_link_up_}, kQueuePairs, kMtu);
+  return encode(std::to_array(network::kGuestMac), uint16_t{is_link_up_}, kQueuePairs, network::kMtu);
 }
 
 void NetworkDevice::set_link(bool up) {
@@ -62,14 +62,14 @@ void NetworkDevice::set_link(bool up) {
 void NetworkDevice::send(std::string_view frame) {
   if (!is_link_up_ || frame.size() > kMaxFrame || waiting_bytes_ > kMaxWaitingBytes) return;
   waiting_.emplace_back(frame);
-  waiting_bytes_ += frame.size();
+  waiting_bytes_ += frame.size() + kFrameOverhead;
   deliver();
 }
 
 void NetworkDevice::deliver() {
   fill(kReceive, [&](Queue& buffers) {
     for (; !waiting_.empty() && deliver_frame(buffers, waiting_.front()); waiting_.pop_front()) {
-      waiting_bytes_ -= waiting_.front().size();
+      waiting_bytes_ -= waiting_.front().size() + kFrameOverhead;
     }
     return waiting_.empty();
   });

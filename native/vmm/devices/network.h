@@ -6,7 +6,7 @@
 
 namespace forkd {
 
-// virtio-net (virtio 1.2, section 5.1). The link is down until the host raises it.
+// virtio-net (virtio 1.2, section 5.1). The runtime raises the link at boot, and forks inherit it.
 class NetworkDevice : public VirtioDevice {
  public:
   using Sink = std::function<void(std::string_view)>;

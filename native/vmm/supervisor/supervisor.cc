@@ -20,6 +20,8 @@ namespace {
 
 // Keys in epoll, beside the 32-bit ids of peers.
 constexpr uint64_t kRuntimeKey = 1ull << 32, kExitsKey = kRuntimeKey + 1;
+// Bytes that may wait for a child before its packets are dropped.
+constexpr size_t kMaxUnsentPackets = 4 << 20;
 
 // A zygote or a child.
 struct Peer {
@@ -111,6 +113,7 @@ class Supervisor {
       if (peer.pid > 0) end(frame.id);
       return;
     }
+    if (type == Message::kPacket && peer.connection.unsent() > kMaxUnsentPackets) return;
     std::vector<Fd> fds;
     if (type == Message::kCapture) fds.push_back(open_for_capture(std::string(frame.payload)));
     if (peer.cgroup && (type == Message::kCapture || type == Message::kEndCapture)) {

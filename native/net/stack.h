@@ -1,0 +1,43 @@
+#pragma once
+
+#include <poll.h>
+
+#include <set>
+#include <vector>
+
+#include "common/connection.h"
+#include "net/slirp.h"
+
+namespace forkd {
+
+// Turns one guest's frames into the host's sockets and back. The runtime has filtered them, and is the
+// other side of `Message` (runtime/network/stack.ts). Unix sockets lie in the current folder.
+class Stack {
+ public:
+  Stack(const slirp::Library& library, Fd runtime);
+  // Until the runtime closes its end.
+  void run();
+
+ private:
+  enum class Message : uint32_t {
+    kPacket = 1,
+    // The id is a guest's port. After kListening, the socket named by that number takes one connection.
+    kListen = 2,
+    kListening = 3,
+    kBusy = 4,
+  };
+
+  void announce_guest();
+  void serve(const Frame& frame);
+  bool listen_for(uint16_t guest_port);
+  bool has_spare_descriptors() const;
+
+  const slirp::Library& library_;
+  Connection runtime_;
+  slirp::Callbacks callbacks_{};
+  slirp::Instance* slirp_ = nullptr;
+  std::vector<pollfd> waits_;
+  std::set<uint16_t> listening_;
+};
+
+}  // namespace forkd

@@ -1,0 +1,69 @@
+import { type AddressRange, isInRange, type NetworkRule } from "../../schemas/network-rule.js";
+import { DNS_PORT, GATEWAY, RESOLVER, range, SUBNET } from "./addresses.js";
+import { type Packet, TcpFlag } from "./read-frame.js";
+
+export interface Policy {
+  mode: "public" | "restricted" | "none";
+  allow: NetworkRule[];
+  deny: NetworkRule[];
+}
+
+export type Destination = Pick<Packet, "kind" | "address" | "port" | "flags">;
+
+/** No rule opens these. The host's kernel or the stack would take most of them for the host itself. */
+const NEVER = [range("0.0.0.0/8"), range("127.0.0.0/8"), range("224.0.0.0/3"), SUBNET];
+
+/** Closed unless a rule at least as narrow opens them. */
+const NOT_PUBLIC = [
+  // What IANA's special-purpose registry does not list as globally reachable
+  ...["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "169.254.0.0/16", "198.18.0.0/15"],
+  ...["192.0.0.0/24", "192.88.99.0/24", "192.0.2.0/24", "198.51.100.0/24", "203.0.113.0/24"],
+  // Where clouds hand out credentials: most of them, ECS, EKS, Alibaba and Azure
+  ...["169.254.169.254", "169.254.170.2", "169.254.170.23", "100.100.100.200", "168.63.129.16"],
+].map(range);
+
+/** The stack would answer these itself, with its BOOTP and TFTP servers. */
+const STACK_UDP_PORTS = [67, 69];
+
+/**
+ * Whether a packet may leave the guest. The narrowest matching rule wins, by address and then by ports,
+ * and `deny` wins a tie. `hostRanges` are the host's own addresses, where the daemon and the ports of
+ * other guests may listen: each counts as closed by itself, whatever range it lies in.
+ */
+export function isAllowed(to: Destination, policy: Policy, hostRanges: AddressRange[]): boolean {
+  const { kind, address, port, flags } = to;
+  if (policy.mode === "none") return false;
+  if (address === RESOLVER)
+    return port === DNS_PORT && (ruling(policy, "dns", port, 0) ?? policy.mode === "public");
+  if (address === GATEWAY) {
+    // The stack answers this ping itself. Connections to published ports come from the gateway, and a
+    // segment with one of these flags can belong to such a connection but cannot open one.
+    if (kind === "ping" || flags & (TcpFlag.ack | TcpFlag.rst)) return true;
+    if (kind === "udp" && STACK_UDP_PORTS.includes(port)) return false;
+    return ruling(policy, "host", port, 0) ?? false;
+  }
+  const holdsIt = (candidate: AddressRange): boolean => isInRange(address, candidate);
+  if (NEVER.some(holdsIt)) return false;
+  const closedBits = hostRanges.some(holdsIt)
+    ? 32
+    : NOT_PUBLIC.reduce((most, closed) => (holdsIt(closed) ? Math.max(most, closed.bits) : most), 0);
+  return ruling(policy, address, port, closedBits) ?? (closedBits === 0 && policy.mode === "public");
+}
+
+/** What the rules of at least `minBits` bits say, if any applies. */
+function ruling(
+  { allow, deny }: Policy,
+  to: number | "host" | "dns",
+  port: number,
+  minBits: number,
+): boolean | undefined {
+  const narrowest = (most: number, { target, ports }: NetworkRule): number => {
+    if (ports && (port < ports[0] || port > ports[1])) return most;
+    const byPorts = ports ? 2 ** 16 - (ports[1] - ports[0]) : 0;
+    if (typeof target === "string") return target === to ? Math.max(most, byPorts) : most;
+    const applies = typeof to === "number" && target.bits >= minBits && isInRange(to, target);
+    return applies ? Math.max(most, target.bits * 2 ** 17 + byPorts) : most;
+  };
+  const [allowed, denied] = [allow.reduce(narrowest, -1), deny.reduce(narrowest, -1)];
+  return allowed < 0 && denied < 0 ? undefined : allowed > denied;
+}
