@@ -10,6 +10,7 @@ import { AGENT_PROTOCOL } from "../agent/protocol.js";
 import type { Engine } from "../engine.js";
 import { writeCpio } from "../kernel/cpio.js";
 import { nativeProgram } from "../native-program.js";
+import type { NetworkOptions } from "../network/plan.js";
 import { storeDisk, withBootedGuest } from "./boot.js";
 import { finishBake } from "./finish.js";
 import type { BakeStep } from "./steps.js";
@@ -22,7 +23,7 @@ export async function reboot(
   engine: Engine,
   lease: Lease,
   original: Snapshot,
-  options: WorkOptions & { tag: string },
+  options: WorkOptions & NetworkOptions & { tag: string },
 ): Promise<Snapshot> {
   const { agent_protocol, memory_mib: memoryMib, vcpus } = original.platform as Platform;
   const recipes = await engine.store.recipes(original);
@@ -48,7 +49,8 @@ export async function reboot(
   const { snapshot } = await withBootedGuest(
     engine,
     { guest: "linux", files, root },
-    { ...options, memoryMib, vcpus },
+    // The snapshot's steps get no more network than its children will.
+    { ...options, memoryMib, vcpus, network: { ...options.network, publish: [] } },
     (guest) =>
       finishBake(engine.store, lease, guest, [{ kind: "boot", instead_of: original.digest }], {
         ...options,
