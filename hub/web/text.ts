@@ -41,6 +41,11 @@ export function cut(text: string, maxLength: number): string {
   return text.length > maxLength ? `${text.slice(0, maxLength).replace(/\p{Cs}$/u, "")}…` : text;
 }
 
+/** Keeps both ends, where names differ most. */
+export function cutMiddle(name: string, maxLength: number): string {
+  return name.length > maxLength ? `${name.slice(0, maxLength / 2)}…${name.slice(-maxLength / 2)}` : name;
+}
+
 /** People read a recipe to decide whether to trust it, so nothing in it may hide or reorder its text. */
 export function showHidden(text: string): string {
   return text.replace(

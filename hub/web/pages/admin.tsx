@@ -7,7 +7,7 @@ import { Bar } from "../parts/bar.js";
 import { type Column, Columns, Empty, Facts, Notice, Pager, Section, Table, Tabs } from "../parts/basics.js";
 import { Field } from "../parts/forms.js";
 import { AUDIT, repositoryPath, STORAGE, withQuery } from "../paths.js";
-import { cut, exactTime, formatCount, plural, shortDigest, showHidden } from "../text.js";
+import { cut, cutMiddle, exactTime, formatCount, plural, shortDigest, showHidden } from "../text.js";
 import type { View, Visit } from "../visit.js";
 
 const EVENTS_PER_PAGE = 50;
@@ -91,10 +91,10 @@ function Owners({ namespaces }: Pick<StorageFigures, "namespaces">) {
   return (
     <Section title="Largest owners" note="A blob counts once for each owner that holds it.">
       {namespaces.length === 0 && <Empty title="Nothing is stored yet" />}
-      <ul class="costs">
+      <ul class="costs muted">
         {namespaces.map(({ name, used_bytes, quota_bytes }) => (
           <li>
-            <a href={withQuery("/", { owner: name })}>{name}</a>
+            <a class="strong" href={withQuery("/", { owner: name })}>{name}</a>
             <span class="figure">
               {formatBytes(used_bytes)}
               {quota_bytes !== null && <span class="quiet"> of {formatBytes(quota_bytes)}</span>}
@@ -114,7 +114,7 @@ const EVENT_COLUMNS: Column<AuditEvent>[] = [
     kind: "wide",
     cell: ({ repository, detail = {} }) => (
       <>
-        {repository && <a href={repositoryPath(repository)}>{repository}</a>}
+        {repository && <a href={repositoryPath(repository)}>{cutMiddle(repository, 80)}</a>}
         <code class="note">{describeDetail(detail)}</code>
       </>
     ),

@@ -87,7 +87,7 @@ function OperationEntry(operation: Operation & { path: string; method: string })
     <details class="operation" id={operationId}>
       <summary>
         <span class={`method ${method}`}>{method.toUpperCase()}</span>
-        <code>{path}</code>
+        <code>{path.split(/(?=\/)/).map((part) => [<wbr />, part])}</code>
         <span class="quiet">
           <WithCode text={summary} />
         </span>

@@ -25,7 +25,7 @@ export async function errorPage(visit: Visit, error: HubError, method: string): 
   }
   const isBadName = error.reason === "NAME_INVALID" || error.reason === "DIGEST_INVALID";
   if (error.status !== 404 && !isBadName) return failure(error);
-  const meant = isRead && (await pageOfReference(visit));
+  const meant = isRead && !params.id && (await pageOfReference(visit));
   return meant && meant !== here ? { redirect: meant } : notFound(visit, error);
 }
 

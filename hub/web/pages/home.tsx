@@ -114,7 +114,6 @@ function Result({ repository }: { repository: RepositorySummary }) {
   const { name, owner, description, latest } = repository;
   return (
     <li>
-      <div>
         <div class="title">
           <h2>
             <a href={repositoryPath(name)}>
@@ -124,6 +123,7 @@ function Result({ repository }: { repository: RepositorySummary }) {
           </h2>
           {repository.visibility === "private" && <Badge locked>Private</Badge>}
         </div>
+      {latest && <span class="figure">{formatBytes(latest.bytes)}</span>}
         {description && <p>{description}</p>}
         <Meta
           items={[
@@ -134,8 +134,6 @@ function Result({ repository }: { repository: RepositorySummary }) {
             </>,
           ]}
         />
-      </div>
-      {latest && <span class="figure">{formatBytes(latest.bytes)}</span>}
     </li>
   );
 }

@@ -12,6 +12,7 @@ import { repositoryOf } from "./repository.js";
 
 const MAX_UNFOLDED_ANCESTORS = 5;
 const NEAREST_ANCESTORS = 2;
+const FREE_INDENTS = 4;
 
 export async function lineagePage(visit: Visit): Promise<View> {
   const lineage = await getLineage(visit.hub, visit.caller, visit.params.id ?? "");
@@ -76,11 +77,14 @@ function Tree({ lineage, near }: { lineage: Lineage; near: string | undefined })
       </li>
     );
   };
-  // The largest child stays on its parent's line, so that no tree is indented more than log₂ of its size.
-  const line = (node: LineageNode): Child[] => {
-    const [largest, ...others] = children.get(node.id) ?? [];
-    const branches = others.map((other) => <ol class="chain branch">{line(other)}</ol>);
-    return [item(node, branches), ...(largest ? line(largest) : [])];
+  // An only child stays on its parent's line. Far enough in, so does the largest, or the tree would leave the page.
+  const line = (node: LineageNode, indent = 0): Child[] => {
+    const all = children.get(node.id) ?? [];
+    const next = all.length === 1 || indent >= FREE_INDENTS ? all[0] : undefined;
+    const branches = all
+      .filter((child) => child !== next)
+      .map((child) => <ol class="chain branch">{line(child, indent + 1)}</ol>);
+    return [item(node, branches), ...(next ? line(next, indent) : [])];
   };
 
   const folded = ancestors.length > MAX_UNFOLDED_ANCESTORS ? ancestors.length - NEAREST_ANCESTORS : 0;
@@ -89,9 +93,9 @@ function Tree({ lineage, near }: { lineage: Lineage; near: string | undefined })
     <div class="lineage">
       <p class="note">
         {descendants.length > 0
-          ? `${truncated ? "The nearest " : ""}${plural(descendants.length, "link")} that derive${descendants.length === 1 ? "s" : ""} from the marked one, below its ancestors.`
-          : "Nothing derives from the marked link yet."}{" "}
-        Only repositories that you may read are counted.
+          ? `${truncated ? "More than " : ""}${plural(descendants.length, "link derives", "links derive")}`
+          : "Nothing derives"}{" "}
+        from the marked one, in the repositories that you may read.
       </p>
       <ol class="chain">
         {folded > 0 && (

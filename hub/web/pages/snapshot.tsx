@@ -8,7 +8,7 @@ import { HubError } from "../../errors.js";
 import { Badge, Columns, Copyable, Facts, Meta, Notice, Section, Time } from "../parts/basics.js";
 import { Chain, PullCosts } from "../parts/chain.js";
 import { loadPageMap, PageMaps } from "../parts/page-map.js";
-import { HistoryList, UseCommands, VersionTitle } from "../parts/repository.js";
+import { Description, HistoryList, UseCommands, VersionTitle } from "../parts/repository.js";
 import { lineagePath, manifestPath, repositoryPath, snapshotPath } from "../paths.js";
 import { formatCount, plural } from "../text.js";
 import type { Answer, Visit } from "../visit.js";
@@ -62,7 +62,7 @@ export async function snapshotPage(visit: Visit): Promise<Answer> {
           {visibility === "private" && <Badge locked>Private</Badge>}
           {tag?.immutable && <Badge locked>Immutable</Badge>}
         </div>
-        {description && <p class="lead">{description}</p>}
+        <Description text={description} />
         <Meta
           items={[
             `${formatBytes(snapshot.bytes)} in ${plural(snapshot.links.length, "link")}`,

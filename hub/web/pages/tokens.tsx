@@ -8,9 +8,9 @@ import { TOKENS, withQuery } from "../paths.js";
 import type { Redirect, View, Visit } from "../visit.js";
 
 const SCOPES: [string, string][] = [
-  ["read", "Read: pull"],
-  ["write", "Write: pull and push"],
-  ["admin", "Admin: all that you can do"],
+  ["read", "Read"],
+  ["write", "Write"],
+  ["admin", "Admin"],
 ];
 const LIFETIMES: [days: string, label: string][] = [
   ["7", "In 7 days"],
@@ -46,7 +46,7 @@ export async function tokensPage(visit: Visit, { issued, mistake }: Outcome = {}
           <Command text={loginCommand(visit.origin)} />
         </section>
       )}
-      <Section title="New token">
+      <Section title="New token" note="Read can pull, write can also push, and admin can do all that you can.">
         <NewTokenForm visit={visit} typed={mistake ? visit.form : {}} />
       </Section>
       <Section title="Your tokens">

@@ -3,7 +3,7 @@ import { formatBytes } from "../../../schemas/format-bytes.js";
 import type { Holder, LinkSummary, SnapshotInfo } from "../../../schemas/hub-api.js";
 import { namespaceOf } from "../../names.js";
 import { holderPath, linkPath } from "../paths.js";
-import { plural, shortDigest } from "../text.js";
+import { cutMiddle, plural, shortDigest } from "../text.js";
 import { Bar } from "./bar.js";
 import { ShortDigest } from "./basics.js";
 import { RecipeSteps } from "./recipe.js";
@@ -11,7 +11,7 @@ import { RecipeSteps } from "./recipe.js";
 const MAX_UNFOLDED = 8;
 const KEPT_AT_EACH_END = 3;
 
-const UNTAGGED: Record<string, string> = { image: "Disk image", boot: "Booted machine", branch: "Branch" };
+const UNTAGGED: Record<string, string> = { image: "Disk image", boot: "Booted machine" };
 
 /** Anyone may tag a public link, so the tags nearest to the repository in view come first. */
 export function bestTag(tags: Holder[], near = ""): Holder | undefined {
@@ -22,7 +22,7 @@ export function bestTag(tags: Holder[], near = ""): Holder | undefined {
 }
 
 export function holderName({ repository, tag, digest }: Holder): string {
-  return tag ? `${repository}:${tag}` : `${repository}@${shortDigest(digest)}`;
+  return cutMiddle(repository, 48) + (tag ? `:${cutMiddle(tag, 24)}` : `@${shortDigest(digest)}`);
 }
 
 /** `firstStep` is the kind of step that the link's recipe begins with. */
@@ -66,11 +66,11 @@ export function PullCosts({ snapshot }: { snapshot: SnapshotInfo }) {
   );
   const ancestors = links.slice(0, -1).map((link) => {
     const tag = bestTag(link.tags, repository);
-    const name = tag ? holderName(tag) : untaggedName(link.recipe[0]?.kind).toLowerCase();
-    const which = name.startsWith("untagged") ? `link ${shortDigest(link.id)}` : tag ? name : `the ${name}`;
+    const role = UNTAGGED[link.recipe[0]?.kind ?? ""]?.toLowerCase();
+    const untagged = role ? `the ${role}` : `link ${shortDigest(link.id)}`;
     return row(
       <>
-        <span class="quiet">With</span> {which}
+        <span class="quiet">With</span> {tag ? holderName(tag) : untagged}
       </>,
       link.remaining_bytes,
     );

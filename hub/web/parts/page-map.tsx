@@ -10,9 +10,7 @@ const CELLS = 240;
 const HEIGHT = 100;
 /** So that one stored page among thousands can still be seen. */
 const MIN_HEIGHT = 8;
-const MAX_UNFOLDED = 4;
-/** A file of fewer pages gets a thin strip. */
-const SMALL_FILE_PAGES = 16;
+const MAX_UNFOLDED = 6;
 
 /** From the bottom of a strip to its top. */
 const KINDS = {
@@ -61,14 +59,15 @@ export function PageMaps({ link, map }: { link: LinkSummary; map: PageMap | unde
 }
 
 function FileMap({ file, cells }: { file: LinkSummary["files"][number]; cells: PageCounts[] | undefined }) {
+  const kinds = KIND_NAMES.filter((kind) => file.pages[kind] > 0);
   return (
-    <figure class={sum(file.pages) < SMALL_FILE_PAGES ? "file-map small" : "file-map"}>
+    <figure class={kinds.length > 1 ? "file-map" : "file-map uniform"}>
       <figcaption>
         <span>
           <code>{showHidden(file.name)}</code> <span class="quiet">{formatBytes(file.size)}</span>
         </span>
         <ul class="legend">
-          {KIND_NAMES.filter((kind) => file.pages[kind] > 0).map((kind) => (
+          {kinds.map((kind) => (
             <li class={kind}>
               {formatCount(file.pages[kind])} <span class="quiet">{kind}</span>
             </li>

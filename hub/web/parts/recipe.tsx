@@ -5,7 +5,7 @@ const BRIEF = { steps: 4, characters: 200, lines: 3 };
 const FULL = { steps: 1000, characters: 1 << 20, lines: Number.POSITIVE_INFINITY };
 
 /** What the steps that take no argument did. */
-export const PLAIN_STEPS: Record<string, string> = {
+const PLAIN_STEPS: Record<string, string> = {
   image: "A local disk image",
   boot: "Started from the image, and paused",
   import: "Imported from a folder of files",

@@ -8,8 +8,9 @@ import { repositoryPath, snapshotPath, versionPath, withQuery } from "../paths.j
 import { plural, shortDigest } from "../text.js";
 import { Badge, type Column, Command, Meta, ShortDigest, Tabs, Time } from "./basics.js";
 
-/** Longer headings are set smaller. */
+// What is longer than these is set smaller.
 const LONG_NAME = 48;
+const LONG_DESCRIPTION = 200;
 
 export function nameClass(name: string): string | undefined {
   return name.length > LONG_NAME ? "long" : undefined;
@@ -29,6 +30,10 @@ function RepositoryName({ name, href }: { name: string; href?: string }) {
       {href ? <a href={href}>{rest}</a> : rest}
     </>
   );
+}
+
+export function Description({ text }: { text: string }) {
+  return text ? <p class={text.length > LONG_DESCRIPTION ? "lead long" : "lead"}>{text}</p> : null;
 }
 
 export function VersionTitle({ repository, version }: { repository: string; version: string }) {
@@ -58,7 +63,7 @@ export function RepositoryHead({ repository, current }: { repository: Repository
           </h1>
           {repository.visibility === "private" && <Badge locked>Private</Badge>}
         </div>
-        {description && <p class="lead">{description}</p>}
+        <Description text={description} />
         <Meta
           items={[
             plural(repository.pulls, "pull"),
