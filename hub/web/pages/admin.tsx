@@ -94,7 +94,9 @@ function Owners({ namespaces }: Pick<StorageFigures, "namespaces">) {
       <ul class="costs muted">
         {namespaces.map(({ name, used_bytes, quota_bytes }) => (
           <li>
-            <a class="strong" href={withQuery("/", { owner: name })}>{name}</a>
+            <a class="strong" href={withQuery("/", { owner: name })}>
+              {name}
+            </a>
             <span class="figure">
               {formatBytes(used_bytes)}
               {quota_bytes !== null && <span class="quiet"> of {formatBytes(quota_bytes)}</span>}

@@ -114,26 +114,26 @@ function Result({ repository }: { repository: RepositorySummary }) {
   const { name, owner, description, latest } = repository;
   return (
     <li>
-        <div class="title">
-          <h2>
-            <a href={repositoryPath(name)}>
-              {owner !== name && <span class="quiet">{owner}/</span>}
-              {name.slice(owner.length + 1) || name}
-            </a>
-          </h2>
-          {repository.visibility === "private" && <Badge locked>Private</Badge>}
-        </div>
+      <div class="title">
+        <h2>
+          <a href={repositoryPath(name)}>
+            {owner !== name && <span class="quiet">{owner}/</span>}
+            {name.slice(owner.length + 1) || name}
+          </a>
+        </h2>
+        {repository.visibility === "private" && <Badge locked>Private</Badge>}
+      </div>
       {latest && <span class="figure">{formatBytes(latest.bytes)}</span>}
-        {description && <p>{description}</p>}
-        <Meta
-          items={[
-            latest ? platformOf(latest) : "No tags",
-            plural(repository.pulls, "pull"),
-            <>
-              Updated <Time value={repository.updated_at} />
-            </>,
-          ]}
-        />
+      {description && <p>{description}</p>}
+      <Meta
+        items={[
+          latest ? platformOf(latest) : "No tags",
+          plural(repository.pulls, "pull"),
+          <>
+            Updated <Time value={repository.updated_at} />
+          </>,
+        ]}
+      />
     </li>
   );
 }

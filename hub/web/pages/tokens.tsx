@@ -46,7 +46,10 @@ export async function tokensPage(visit: Visit, { issued, mistake }: Outcome = {}
           <Command text={loginCommand(visit.origin)} />
         </section>
       )}
-      <Section title="New token" note="Read can pull, write can also push, and admin can do all that you can.">
+      <Section
+        title="New token"
+        note="Read can pull, write can also push, and admin can do all that you can."
+      >
         <NewTokenForm visit={visit} typed={mistake ? visit.form : {}} />
       </Section>
       <Section title="Your tokens">

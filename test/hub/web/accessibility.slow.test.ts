@@ -1,0 +1,77 @@
+import axe from "axe-core";
+import { beforeAll, expect, it } from "vitest";
+import { describeWithPeers } from "../../support/peers.js";
+import { newHub } from "../fixture.js";
+import { follow, openPage, signIn } from "./browser.js";
+import { filledHub, lastLink, OTHER_PAGES, pagesAbout } from "./scene.js";
+
+const LONG_NAME = `${"o".repeat(64)}/${"r".repeat(190)}`;
+const LONG_TAG = "t".repeat(128);
+const README = `# Title\n\nA [link](https://a.test), \`code\`.\n\n    ${"wide ".repeat(60)}\n\n${"|head".repeat(30)}\n${"|-".repeat(30)}\n|cell`;
+
+describeWithPeers(["chromium"], "every page", () => {
+  let hub;
+  let empty;
+  let paths;
+  beforeAll(async () => {
+    [hub, empty] = [await filledHub(), await newHub()];
+    let top = hub.chain[2].snapshot;
+    while (top.links.length < 31) top = await hub.derive(top);
+    top = await hub.derive(top, {
+      files: { ["f".repeat(128)]: Buffer.alloc(5000, 1) },
+      recipe: [{ kind: "exec", command: "x".repeat(2000) }],
+    });
+    await hub.pusher.push(top, `${LONG_NAME}:${LONG_TAG}`, { description: "d".repeat(500) });
+    await hub.admin.api("PATCH", `/repositories/${LONG_NAME}`, { readme: README });
+    paths = [
+      ...pagesAbout(LONG_NAME, LONG_TAG, lastLink(top)),
+      ...OTHER_PAGES,
+      ...[
+        "/r/demo/py-pandas/-/snapshots/latest",
+        "/r/demo/py-base/-/lineage",
+        "/?q=nothing",
+        "/?sort=x",
+        "/r/no/such",
+      ],
+    ];
+  });
+
+  it.each([
+    ["light", 1280],
+    ["dark", 320],
+  ])(
+    "has no violation by axe-core and no sideways scrolling: %s, %i pixels wide",
+    async (colorScheme, width) => {
+      const page = await openPage(hub, { colorScheme, viewport: { width, height: 800 } });
+      await page.addInitScript(axe.source);
+      const found = [];
+      async function inspect() {
+        const problems = await page.evaluate(async () => {
+          // The first of each kind stands for the rest, which would take long to check.
+          for (const details of document.querySelectorAll("details:first-of-type")) details.open = true;
+          await document.fonts.ready;
+          const { violations } = await axe.run({ resultTypes: ["violations"], preload: false });
+          const overflow = document.documentElement.scrollWidth - innerWidth;
+          const broken = violations.map(({ id, nodes }) => `${id} at ${nodes[0].target}`);
+          return overflow > 0 ? [...broken, `${overflow} pixels too wide`] : broken;
+        });
+        found.push(...problems.map((problem) => `${page.url().replace(LONG_NAME, "…")}: ${problem}`));
+      }
+
+      await page.goto(empty.url);
+      await inspect();
+      await page.goto("/account/tokens");
+      await signIn(page, "nobody", `forkd_${"0".repeat(64)}`);
+      await inspect();
+      await signIn(page, "", hub.adminToken);
+      await page.getByLabel("Name").fill("n".repeat(100));
+      await follow(page, "button", "Create token");
+      await inspect();
+      for (const path of paths) {
+        await page.goto(path);
+        await inspect();
+      }
+      expect(found).toEqual([]);
+    },
+  );
+});
