@@ -2,6 +2,8 @@ import MarkdownIt from "markdown-it";
 
 /** A reference can repeat one long address thousands of times, so that a small README would make a huge page. */
 const MAX_ADDRESS_CHARACTERS = 500_000;
+/** So can a table, whose short rows are filled up with cells. This is enough for 25,000 of them. */
+const MAX_BLOCK_TOKENS = 75_000;
 const ANCHOR_PREFIX = "readme-";
 
 // With `html` off, every tag in the output is one that markdown-it wrote.
@@ -11,9 +13,18 @@ const { escapeHtml } = markdown.utils;
 
 type Token = ReturnType<typeof markdown.parse>[number];
 
+class TooManyTokens extends Error {}
+
+markdown.block.State = class extends markdown.block.State {
+  override push(type: string, tag: string, nesting: Token["nesting"]): Token {
+    if (this.tokens.length >= MAX_BLOCK_TOKENS) throw new TooManyTokens();
+    return super.push(type, tag, nesting);
+  }
+};
+
 // The keyboard can scroll only what it can reach.
-const codeBlock = (tokens: Token[], at: number): string =>
-  `<pre tabindex="0"><code>${escapeHtml(tokens[at]?.content ?? "")}</code></pre>\n`;
+const preformatted = (text = ""): string => `<pre tabindex="0"><code>${escapeHtml(text)}</code></pre>\n`;
+const codeBlock = (tokens: Token[], at: number): string => preformatted(tokens[at]?.content);
 Object.assign(markdown.renderer.rules, {
   fence: codeBlock,
   code_block: codeBlock,
@@ -28,7 +39,15 @@ Object.assign(markdown.renderer.rules, {
 
 /** HTML that is safe to put in a page: no markup of the author's, no pictures, and only web and mail links. */
 export function renderMarkdown(source: string): string {
-  const tokens = markdown.parse(source, {});
+  try {
+    return render(markdown.parse(source, {}));
+  } catch (error) {
+    if (error instanceof TooManyTokens) return preformatted(source);
+    throw error;
+  }
+}
+
+function render(tokens: Token[]): string {
   let room = MAX_ADDRESS_CHARACTERS;
   const anchors = new Set<string>();
 

@@ -19,7 +19,8 @@ export async function errorPage(visit: Visit, error: HubError, method: string): 
   const { params, caller, here } = visit;
   const isRead = method === "GET" || method === "HEAD";
   if (error.status === 401 && !caller.user) {
-    if (!isRead) return failure(error, "Nothing was changed. Sign in, then go back and send it again.");
+    if (!isRead)
+      return failure(error, "Nothing was changed. Go back to copy what you typed, then sign in again.");
     // What is private looks just like what is missing.
     return params.repository ? notFound(visit) : { redirect: signInPath(here) };
   }

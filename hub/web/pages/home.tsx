@@ -146,10 +146,10 @@ function FirstPush({ visit: { caller, origin } }: { visit: Visit }) {
         <p class="lead">
           {!caller.user && (
             <>
-              <a href={SIGN_IN}>Sign in</a> to see private ones, or push the first.{" "}
+              <a href={SIGN_IN}>Sign in</a> to see private ones.{" "}
             </>
           )}
-          It takes three commands.
+          Pushing the first takes three commands.
         </p>
       </header>
       <ol class="steps">

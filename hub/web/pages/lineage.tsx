@@ -59,7 +59,7 @@ function Tree({ lineage, near }: { lineage: Lineage; near: string | undefined })
           <a class="strong" href={tag ? holderPath(tag) : linkPath(node.id)}>
             {tag ? holderName(tag) : untaggedName(/^\w*/.exec(node.summary)?.[0])}
           </a>
-          {node.tags.length > 1 && <span class="quiet">and {plural(node.tags.length - 1, "more tag")}</span>}
+          {node.tags.length > 1 && <span class="quiet">+{plural(node.tags.length - 1, "tag")}</span>}
           <ShortDigest digest={node.id} href={linkPath(node.id)} />
           {node.parent && <span class="unseen">derives from {names.get(node.parent)}</span>}
           <span class="figure">
@@ -90,7 +90,7 @@ function Tree({ lineage, near }: { lineage: Lineage; near: string | undefined })
   const folded = ancestors.length > MAX_UNFOLDED_ANCESTORS ? ancestors.length - NEAREST_ANCESTORS : 0;
   const above = ancestors.map((node) => item(node));
   return (
-    <div class="lineage">
+    <div class="lineage measure">
       <p class="note">
         {descendants.length > 0
           ? `${truncated ? "More than " : ""}${plural(descendants.length, "link derives", "links derive")}`

@@ -77,7 +77,7 @@ export async function historyPage(visit: Visit): Promise<View> {
       <header class="head ruled">
         <VersionTitle repository={repository} version={tag} />
       </header>
-      <div class="lineage">
+      <div class="measure">
         <Section title="Tag history" note="What this tag has named, newest first.">
           <HistoryList repository={repository} history={history} />
           <Pager visit={visit} next={next_cursor} />

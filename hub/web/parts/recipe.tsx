@@ -17,7 +17,9 @@ export function RecipeSteps({ recipe, isBrief }: { recipe: Recipe; isBrief?: boo
   const limit = isBrief ? BRIEF : FULL;
   const shorten = (text: string): string => {
     const lines = cut(text, limit.characters).split("\n");
-    return lines.length > limit.lines ? `${lines.slice(0, limit.lines).join("\n")} …` : lines.join("\n");
+    return lines.length > limit.lines
+      ? `${lines.slice(0, limit.lines).join("\n").trimEnd()} …`
+      : lines.join("\n");
   };
   return (
     <dl class="recipe">

@@ -50,7 +50,7 @@ describeWithPeers(["chromium"], "every page", () => {
           // The first of each kind stands for the rest, which would take long to check.
           for (const details of document.querySelectorAll("details:first-of-type")) details.open = true;
           await document.fonts.ready;
-          const { violations } = await axe.run({ resultTypes: ["violations"], preload: false });
+          const { violations } = await window.axe.run({ resultTypes: ["violations"], preload: false });
           const overflow = document.documentElement.scrollWidth - innerWidth;
           const broken = violations.map(({ id, nodes }) => `${id} at ${nodes[0].target}`);
           return overflow > 0 ? [...broken, `${overflow} pixels too wide`] : broken;

@@ -50,7 +50,7 @@ describeWithPeers(["chromium"], "the web site in a browser", () => {
     await baker.push(await baker.store.getTag("probe"), "guests/probe", { isPublic: true });
     const page = await openPage(hub);
     await page.goto("/r/guests/probe");
-    const env = { ...process.env, ...(await newcomer()).env, HOME: process.env.HOME };
+    const env = { ...process.env, ...(await newcomer()).env };
     expect(await paste(await copy(page, "the fork command"), env)).toContain("10 of 10 children succeeded");
   });
 

@@ -88,7 +88,7 @@ it("indents a lineage only where it branches, and never far", async () => {
   for (let [spine, at] = [root, 0]; at < 12; at++) {
     await hub.pusher.push(await hub.derive(spine), `comb/tree:side${at}`);
     spine = await hub.derive(spine);
-    await hub.pusher.push(spine, `comb/tree:spine${at}`);
+    if (at === 6 || at === 11) await hub.pusher.push(spine, `comb/tree:spine${at}`);
   }
   const { html, text } = await admin.get(`/links/${lastLink(root)}/lineage`);
   expect(text).toContain("24 links derive");
