@@ -125,10 +125,6 @@ export class Registry {
     }
     return this.transport.isHub;
   }
-
-  close(): Promise<void> {
-    return this.transport.close();
-  }
 }
 
 export function noSuchManifest(reference: Reference, cause: unknown): RegistryError {

@@ -97,6 +97,12 @@ export class Transport {
         continue;
       }
       const error = await reply.toError();
+      if (!isOwn && reply.isFromHub && reply.status === 401) {
+        const message = `${this.base.origin} redirects to ${url.origin}, where its credentials do not follow`;
+        throw new RegistryError("FORKD_UNAUTHORIZED", message, {
+          hint: `If you trust that address, pass --hub ${url.origin}.`,
+        });
+      }
       if (!isOwn && [400, 401, 403].includes(reply.status)) {
         // A signed address has probably expired. The next attempt gets a fresh one from the registry.
         throw new RegistryError("FORKD_TRANSFER_FAILED", error.message, {
@@ -137,9 +143,5 @@ export class Transport {
     const reply = await this.send(request);
     await reply.discard();
     return reply;
-  }
-
-  close(): Promise<void> {
-    return this.#options.connections.close();
   }
 }

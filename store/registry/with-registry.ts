@@ -56,14 +56,15 @@ function givenToken({ token, env = process.env }: RegistryOptions): Credential |
   return env.FORKD_HUB_TOKEN?.trim() ? tokenCredential(env.FORKD_HUB_TOKEN, "FORKD_HUB_TOKEN") : undefined;
 }
 
-/** A hub may lie under a path of its reverse proxy. */
-function baseOf(hub: URL): URL {
-  return new URL(`${hub.origin}${hub.pathname.replace(/(\/v2)?\/*$/, "")}/`);
+/** Where `v2/` lies. A hub may be under a path of its reverse proxy, and Docker's registry has another host. */
+export function baseOf({ origin, pathname }: URL): URL {
+  const api = origin.replace(/^https:\/\/(index\.)?docker\.io$/, "https://registry-1.docker.io");
+  return new URL(`${api}${pathname.replace(/(\/v2)?\/*$/, "")}/`);
 }
 
 /** Other hosts speak HTTPS. One on loopback may speak either, so it is asked. */
 async function locate(host: string, connections: Connections, signal: AbortSignal | undefined): Promise<URL> {
-  const secure = new URL(`https://${/^(index\.)?docker\.io$/.test(host) ? "registry-1.docker.io" : host}/`);
+  const secure = baseOf(new URL(`https://${host}`));
   if (!isLoopbackHost(host)) return secure;
   const plain = new URL(`http://${host}/`);
   try {

@@ -8,7 +8,7 @@ import { type Credential, tokenCredential } from "../registry/credential.js";
 import { removeLogin, type SavedLogin, savedLogin, saveLogin } from "../registry/logins.js";
 import { hasStatus, redact } from "../registry/registry-error.js";
 import type { RegistryOptions } from "../registry/settings.js";
-import { withRegistry } from "../registry/with-registry.js";
+import { baseOf, withRegistry } from "../registry/with-registry.js";
 
 const SOURCE = "your input";
 
@@ -58,7 +58,7 @@ export async function logout(
   options: RegistryOptions,
 ): Promise<{ url: string; removed: boolean; revoked: boolean }> {
   const { env = process.env } = options;
-  const url = parseHubUrl(options.hub ?? env.FORKD_HUB_URL);
+  const url = baseOf(parseHubUrl(options.hub ?? env.FORKD_HUB_URL));
   const saved = await savedLogin(url, env).catch(() => undefined);
   const revoked = await revoke(saved, options);
   return { url: redact(url), removed: await removeLogin(url, env), revoked };

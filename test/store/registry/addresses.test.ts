@@ -3,6 +3,7 @@ import { parseChallenges } from "../../../store/registry/challenge.js";
 import { followUrl } from "../../../store/registry/follow-url.js";
 import { proxyFor } from "../../../store/registry/proxy-for.js";
 import { readLimits } from "../../../store/registry/settings.js";
+import { baseOf } from "../../../store/registry/with-registry.js";
 
 // These functions only compute: nothing here opens a connection.
 describe("proxyFor", () => {
@@ -80,6 +81,13 @@ it("parses challenges whose values hold commas and quotes", () => {
     ["basic", { realm: 'a "b"' }],
     ["bearer", { realm: "https://auth.test/t", scope: "repository:a:pull,push", service: "hub" }],
   ]);
+});
+
+it("gives Docker's registry one address, however it is named", () => {
+  const bases = ["docker.io", "index.docker.io/", "registry-1.docker.io/v2/"].map(
+    (host) => baseOf(new URL(`https://${host}`)).href,
+  );
+  expect(new Set(bases)).toEqual(new Set(["https://registry-1.docker.io/"]));
 });
 
 it("refuses a limit that is no number in its range", () => {

@@ -216,6 +216,14 @@ it("keeps the hub's token from an upload address elsewhere, and from other regis
   expect(JSON.stringify(other.requests)).not.toContain("hunter2");
 });
 
+it("names the address that a moved hub redirects to, and sends no token there", async () => {
+  const moved = await serve((_, res) => refuse(res, 401, "UNAUTHORIZED", { headers: { "forkd-hub": "1" } }));
+  const old = await serve((req, res) => res.writeHead(301, { location: moved.url + req.url }).end());
+  const error = await failure(upload(old.url, makeBlob(), { FORKD_HUB_TOKEN: "hunter2" }));
+  expect(error.hint).toContain(`--hub ${moved.url}`);
+  expect(moved.requests.map((request) => request.headers.authorization)).toEqual([undefined]);
+});
+
 it("asks no helper while the registry wants no credentials", async () => {
   const hub = await serve((_, res) => res.end());
   const { PATH, asked } = helper("exit 1");

@@ -165,6 +165,16 @@ describe("push --public", () => {
     await (await newUser(hub.url)).pull("open/pandas");
   });
 
+  it("counts the ancestors of a repository's earlier versions too", async () => {
+    const { author, base, numpy } = await newAuthor("earlier");
+    await author.push(base.snapshot, "secret/earlier");
+    await author.push(numpy.snapshot, "opening/app:v1");
+    const [unrelated] = await makeChain(author.store, { tags: ["unrelated"], seed: "unrelated" });
+    await expect(author.push(unrelated.snapshot, "opening/app:v2", { isPublic: true })).rejects.toThrow(
+      "of secret/earlier",
+    );
+  });
+
   describeWithPeers(["script"], "on a terminal", () => {
     it.each([
       ["n", 1, []],
