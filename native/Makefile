@@ -35,5 +35,21 @@ $(OUT)/obj/%.o: %.cc Makefile
 	@mkdir -p $(@D)
 	$(CXX) $(FLAGS) $(HARDENING) $(CXXFLAGS) -c -o $@ $<
 
--include $(patsubst %.o,%.d,$(COMMON) $(VMM) $(NET) $(GUEST))
-.PHONY: all
+# libFuzzer targets, under AddressSanitizer and UndefinedBehaviorSanitizer. They need clang.
+SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
+FUZZED := $(patsubst %.cc,$(OUT)/fuzz/%.o,common/connection.cc $(wildcard vmm/devices/*.cc) \
+            $(patsubst %,vmm/machine/%.cc,cpuid disk guest_memory image state))
+
+fuzz: $(patsubst fuzz/%.cc,$(OUT)/fuzz-%,$(wildcard fuzz/*.cc))
+
+$(OUT)/fuzz-%: $(OUT)/fuzz/fuzz/%.o $(FUZZED)
+	clang++ $(SANITIZE) -fsanitize=fuzzer -o $@ $^
+
+$(OUT)/fuzz/%.o: %.cc Makefile
+	@mkdir -p $(@D)
+	clang++ -std=c++20 -O1 -gline-tables-only -I. -MMD -MP -D_GLIBCXX_ASSERTIONS $(SANITIZE) \
+	  -fsanitize=fuzzer-no-link -c -o $@ $<
+
+-include $(patsubst %.o,%.d,$(COMMON) $(VMM) $(NET) $(GUEST) $(FUZZED)) $(wildcard $(OUT)/fuzz/fuzz/*.d)
+.PHONY: all fuzz
+.SECONDARY:

@@ -3,7 +3,7 @@
 #include <cstdint>
 
 // What the runtime and a guest's agent say to each other. A snapshot freezes its agent, so any change
-// needs a new kVersion. docs/protocols.md gives the payloads; runtime/agent/protocol.ts is the other side.
+// needs a new kVersion. docs/monitor.md gives the payloads; runtime/agent/protocol.ts is the other side.
 namespace forkd::agent {
 
 constexpr uint32_t kVersion = 1;

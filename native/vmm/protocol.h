@@ -5,7 +5,7 @@
 #include <vector>
 
 // What the runtime and the supervisor say to each other; zygotes and children speak a part of it.
-// docs/protocols.md gives the payloads; runtime/monitor/protocol.ts is the other side.
+// docs/monitor.md gives the payloads; runtime/monitor/protocol.ts is the other side.
 namespace forkd {
 
 constexpr uint32_t kProtocolVersion = 1;

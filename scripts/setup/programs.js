@@ -1,5 +1,5 @@
 import { existsSync, readdirSync } from "node:fs";
-import { findProgram, readIfThere } from "../run.js";
+import { findProgram, output, readIfThere } from "../run.js";
 
 /**
  * @typedef {object} Program
@@ -51,6 +51,8 @@ export const PEERS = [
   { name: "postgres", debian: "postgresql", service: "postgresql", isThere: hasPostgres },
   { name: "chromium", debian: "chromium" },
   { name: "clang-format", debian: "clang-format" },
+  { name: "clang++", debian: "clang" },
+  { name: "libFuzzer", debian: "libclang-rt-dev", isThere: hasLibFuzzer },
   { name: "e2fsck", debian: "e2fsprogs" },
   { name: "openssl", debian: "openssl" },
   { name: "zstd", debian: "zstd" },
@@ -59,6 +61,10 @@ export const PEERS = [
 function hasSlirp() {
   const folders = ["/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/lib", "/usr/local/lib"];
   return folders.some((folder) => existsSync(`${folder}/libslirp.so.0`));
+}
+
+function hasLibFuzzer() {
+  return existsSync(output(["clang++", "--print-file-name=include/fuzzer/FuzzedDataProvider.h"]).trim());
 }
 
 function hasPostgres() {

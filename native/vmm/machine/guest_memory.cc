@@ -24,11 +24,12 @@ uint64_t checked_pages(uint64_t size) {
 uint8_t* map_aligned(uint64_t size, int fd) {
   constexpr int kFlags = MAP_PRIVATE | MAP_NORESERVE;
   auto* room =
-      static_cast<uint8_t*>(mmap(nullptr, size + kHugePage, PROT_NONE, kFlags | MAP_ANONYMOUS, -1, 0));
+      static_cast<uint8_t*>(mmap(nullptr, size + 2 * kHugePage, PROT_NONE, kFlags | MAP_ANONYMOUS, -1, 0));
   if (room == MAP_FAILED) fail_errno("mmap guest memory");
-  uint8_t* start = room + -reinterpret_cast<uintptr_t>(room) % kHugePage;
-  munmap(room, start - room);
-  munmap(start + size, room + kHugePage - start);
+  uint8_t* start = room + kHugePage - reinterpret_cast<uintptr_t>(room) % kHugePage;
+  // A page on either side stays inaccessible, so that a slip past the guest's memory is a crash.
+  munmap(room, start - kPageSize - room);
+  munmap(start + size + kPageSize, room + 2 * kHugePage - start - kPageSize);
   int flags = kFlags | MAP_FIXED | (fd < 0 ? MAP_ANONYMOUS : 0);
   if (mmap(start, size, PROT_READ | PROT_WRITE, flags, fd, 0) == MAP_FAILED) fail_errno("mmap guest memory");
   return start;
@@ -50,7 +51,7 @@ GuestMemory::GuestMemory(const Image& image) : GuestMemory(image.size(), image.b
   }
 }
 
-GuestMemory::~GuestMemory() { munmap(base_, size_); }
+GuestMemory::~GuestMemory() { munmap(base_ - kPageSize, size_ + 2 * kPageSize); }
 
 uint64_t GuestMemory::low_size() const { return std::min(size_, kHoleStart); }
 
