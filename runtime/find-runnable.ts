@@ -111,6 +111,7 @@ export async function findRunnable(
       return reboot(engine, lease, error.snapshot, {
         onProgress: options.onProgress,
         signal: options.signal,
+        network: options.network,
         tag,
       });
     };

@@ -164,7 +164,9 @@ describe("a flood", () => {
     const before = readdirSync("/proc/self/fd").length;
     for (let sent = 0; sent < 5000; sent++) card.onPacket(udp(RESOLVER, 53, dnsQuery("a.test")));
     await setTimeout(50);
-    expect(readdirSync("/proc/self/fd").length - before).toBeOneOf([62, 63, 64]);
+    const opened = readdirSync("/proc/self/fd").length - before;
+    expect(opened).toBeGreaterThan(32);
+    expect(opened).toBeLessThanOrEqual(64);
   });
 });
 

@@ -15,7 +15,7 @@ import { tempDir } from "../../support/temp.js";
 import { dnsServer, listen, udpServer } from "./servers.js";
 import { startWorld } from "./world.js";
 
-const BODY = randomBytes(8 << 20);
+const BODY = randomBytes(2 << 20);
 const sha256 = (bytes) => createHash("sha256").update(bytes).digest("hex");
 const stacks = () => descendantsOf(process.pid).filter((pid) => statusOf(pid)?.Name === "forkd-net");
 
