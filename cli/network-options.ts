@@ -1,4 +1,5 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
+import type { GuestNetwork } from "../runtime/network/guest-network.js";
 import type { ForkdError } from "../schemas/errors.js";
 import type { NetworkSettings, PortRequest, PublishedPort } from "../schemas/network.js";
 import { MAX_PORT, NETWORK_MODES, parseNetworkRule } from "../schemas/network-rule.js";
@@ -18,6 +19,12 @@ export function addNetworkOptions(command: Command, { publish = false } = {}): (
     const flags = command.opts<Omit<NetworkSettings, "mode"> & { network?: NetworkSettings["mode"] }>();
     return { mode: flags.network, allow: flags.allow, deny: flags.deny, publish: flags.publish };
   };
+}
+
+/** Tells of the published ports now, and of refusals and faults as they come. */
+export function reportNetwork(network: GuestNetwork, notify: (message: string) => void): void {
+  network.onNotice = notify;
+  for (const port of network.ports) notify(`Published ${describePort(port)}`);
 }
 
 export function describePort({ host_address, host_port, guest_port }: PublishedPort): string {

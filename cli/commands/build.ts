@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import type { PullPolicy } from "../../runtime/find-snapshot.js";
 import { stepTimeoutOption } from "../bake-options.js";
+import { addNetworkOptions } from "../network-options.js";
 import { hubOption, jsonOption, pullOption } from "../options.js";
 import { addExamples, printJson, printLine } from "../output.js";
 import { showProgress } from "../progress.js";
@@ -25,7 +26,9 @@ export function define(command: Command): void {
     .option("--image <image>", "the image to start from, in place of the recipe's")
     .option("--context <dir>", "where the recipe's paths start (default: its folder)")
     .option("--no-cache", "run every step again")
-    .option("--dry-run", "only check the recipe, and print it as JSON")
+    .option("--dry-run", "only check the recipe, and print it as JSON");
+  const network = addNetworkOptions(command);
+  command
     .addOption(stepTimeoutOption())
     .addOption(pullOption())
     .addOption(hubOption())
@@ -43,6 +46,7 @@ export function define(command: Command): void {
       const options = {
         noCache: !flags.cache,
         pull: flags.pull,
+        network: network(),
         stepTimeoutMs: flags.execTimeoutSecs * 1000,
         onProgress: showProgress(),
       };

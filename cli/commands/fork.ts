@@ -7,7 +7,7 @@ import type { Language } from "../../schemas/recipe.js";
 import { printChildren, runInChild } from "../child-report.js";
 import { ignoreLegacyFlags } from "../legacy-flags.js";
 import { addLimitOptions, type LimitFlags, limitsOf } from "../limit-options.js";
-import { addNetworkOptions, describePort } from "../network-options.js";
+import { addNetworkOptions, reportNetwork } from "../network-options.js";
 import { hubOption, integerIn, jsonOption, languageOption, pullOption, rebootOption } from "../options.js";
 import { addExamples, printJson } from "../output.js";
 import { showProgress } from "../progress.js";
@@ -73,10 +73,7 @@ async function fork(args: string[], flags: Flags, network: NetworkSettings): Pro
     const guests = await engine.forkTemplate(template, flags.n, { limits: limitsOf(flags), network });
     const fork_ms = lap();
     const notify = (message: string): void => onProgress({ kind: "notice", message });
-    for (const guest of guests) {
-      guest.network.onNotice = (message) => notify(`${guest.id}: ${message}`);
-      for (const port of guest.network.ports) notify(`${guest.id}: published ${describePort(port)}`);
-    }
+    for (const { id, network } of guests) reportNetwork(network, (message) => notify(`${id}: ${message}`));
     const job = { code: flags.eval, language: flags.language, args, timeoutMs: flags.timeoutSecs * 1000 };
     const children = await Promise.all(guests.map((guest) => runInChild(guest, job)));
     const run_ms = lap();

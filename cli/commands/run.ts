@@ -3,6 +3,7 @@ import type { Guest } from "../../runtime/sandbox.js";
 import { addImageOptions, extraSteps, type ImageFlags, machineOf } from "../image-options.js";
 import { slug } from "../legacy-flags.js";
 import { addLimitOptions, type LimitFlags, limitsOf } from "../limit-options.js";
+import { addNetworkOptions, reportNetwork } from "../network-options.js";
 import { integerIn } from "../options.js";
 import { addExamples } from "../output.js";
 import { showProgress } from "../progress.js";
@@ -18,15 +19,22 @@ export function define(command: Command): void {
     .argument("<command...>", "a program and its arguments, after --")
     .requiredOption("--image <image>", "as for from-image; it is baked again only when it has changed")
     .option("--timeout-secs <seconds>", "the command's time limit; 0 for none", integerIn(0, 1e6), 0);
+  const readNetwork = addNetworkOptions(command, { publish: true });
   addLimitOptions(addImageOptions(command)).action(async (args: string[], flags: Flags) => {
     const { withEngine } = await import("../../runtime/open-runtime.js");
     const { build } = await import("../../runtime/bake/build.js");
     const onProgress = showProgress();
+    const network = readNetwork();
     const tag = `run-${slug(flags.image).slice(-52)}`;
     const steps = extraSteps(flags).map((step) => ({ step }));
     const { exitCode, timedOut } = await withEngine({ kernel: flags.kernel }, async (engine) => {
-      await build(engine, { tag, base: { image: flags.image }, steps, ...machineOf(flags) }, { onProgress });
-      const [guest] = (await engine.fork(tag, { onProgress, limits: limitsOf(flags) })) as [Guest];
+      await build(
+        engine,
+        { tag, base: { image: flags.image }, steps, ...machineOf(flags) },
+        { onProgress, network: { ...network, publish: [] } },
+      );
+      const [guest] = (await engine.fork(tag, { onProgress, limits: limitsOf(flags), network })) as [Guest];
+      reportNetwork(guest.network, (message) => onProgress({ kind: "notice", message }));
       return guest.exec(args, {
         timeoutMs: flags.timeoutSecs * 1000,
         maxOutputBytes: 0,
