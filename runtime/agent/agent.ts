@@ -144,7 +144,6 @@ export class Agent {
   }
 
   #dispatch({ type, id, payload }: Frame): void {
-    this.watchdog.feed();
     const reader = new Reader(payload);
     if (type === AgentMessage.output) {
       this.#processes.get(id)?.onOutput(reader.u32(), reader.rest());
@@ -154,6 +153,8 @@ export class Agent {
       listener?.onExit(code);
     } else {
       const request = this.#requests.get(id);
+      // Only an answer counts, or a guest could stall us for ever by talking.
+      if (request) this.watchdog.feed();
       if (type === AgentMessage.error)
         request?.reject(new GuestRefusal(reader.i32(), reader.rest().toString()));
       else if (type === AgentMessage.done || type === AgentMessage.booted) request?.resolve(reader);

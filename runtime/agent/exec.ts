@@ -28,7 +28,7 @@ export async function exec(agent: Agent, args: string[], options: ExecOptions): 
   // A program need not read its input, and a guest's death shows in `exit`.
   if (options.stdin !== undefined) feed(process, Buffer.from(options.stdin)).catch(() => {});
   const exit = agent.watchdog.during(process.exit);
-  const { value, timedOut } = await withDeadline(exit, options, () => process.signal("SIGKILL", true));
+  const { value, timedOut } = await withDeadline(exit, options, () => process.kill());
   return { ...output.result(), exitCode: value, timedOut };
 }
 

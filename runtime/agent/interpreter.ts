@@ -105,7 +105,7 @@ export class Interpreter {
       const interrupt = async (): Promise<void> => {
         await process.signal("SIGINT", true);
         const isOver = await Promise.race([running, setTimeout(INTERRUPT_GRACE_MS, false, { ref: false })]);
-        if (!isOver) await process.signal("SIGKILL", true);
+        if (!isOver) await process.kill(running);
       };
       try {
         const { value, timedOut } = await withDeadline(running, options, interrupt);

@@ -82,6 +82,11 @@ export class GuestProcess {
     return this.#unlessEnded(AgentMessage.signal, u32(constants.signals[name]), u32(everyone ? 1 : 0));
   }
 
+  /** Kills all that the program started. If `end` does not follow, the guest is killed as hung. */
+  kill(end: Promise<unknown> = this.exit): Promise<void> {
+    return this.#agent.watchdog.insistOn(this.signal("SIGKILL", true).then(() => end));
+  }
+
   resize(columns: number, rows: number): Promise<void> {
     return this.#unlessEnded(AgentMessage.resize, u32(columns), u32(rows));
   }

@@ -38,6 +38,13 @@ export class Watchdog {
     }
   }
 
+  /** For what must end soon, such as a program that was killed, however well the guest answers meanwhile. */
+  async insistOn(end: Promise<unknown>): Promise<void> {
+    const seconds = Math.ceil(this.#patienceSeconds());
+    const timer = setTimeout(() => this.#actions.onHang(seconds), seconds * 1000);
+    await end.finally(() => clearTimeout(timer));
+  }
+
   #tick(): void {
     const patience = this.#patienceSeconds();
     if (++this.#silentSeconds >= patience && this.#hasAsked) {
