@@ -6,6 +6,7 @@ import { main, run } from "./run.js";
 import { buildDependencies, buildOwnCode } from "./setup/build-native.js";
 import { installPackages } from "./setup/install-packages.js";
 import { installPrograms } from "./setup/install-programs.js";
+import { installPython } from "./setup/install-python.js";
 import { PEERS, requiredPrograms } from "./setup/programs.js";
 
 const { demo, retry } = parseArgs({
@@ -18,6 +19,7 @@ await main(async () => {
     peers: demo ? [] : PEERS,
     retry: retry || process.env.CI === "true",
   });
+  if (!demo) installPython({ retry: retry || process.env.CI === "true" });
   installPackages();
   await Promise.all([buildDependencies(), buildOwnCode()]);
   run(["node_modules/.bin/tsc"]);

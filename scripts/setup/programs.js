@@ -56,6 +56,7 @@ export const PEERS = [
   { name: "e2fsck", debian: "e2fsprogs" },
   { name: "openssl", debian: "openssl" },
   { name: "zstd", debian: "zstd" },
+  { name: "ensurepip", debian: "python3-venv", isThere: hasEnsurepip },
 ];
 
 function hasSlirp() {
@@ -65,6 +66,10 @@ function hasSlirp() {
 
 function hasLibFuzzer() {
   return existsSync(output(["clang++", "--print-file-name=include/fuzzer/FuzzedDataProvider.h"]).trim());
+}
+
+function hasEnsurepip() {
+  return output(["python3", "-m", "ensurepip", "--version"]) !== "";
 }
 
 function hasPostgres() {

@@ -7,8 +7,12 @@ import { packagePath } from "../../store/package-root.js";
 const postgres = "/usr/lib/postgresql";
 const versions = existsSync(postgres) ? readdirSync(postgres).sort((a, b) => b - a) : [];
 
+/** The Python that has the packages of scripts/setup/requirements.txt. The peer "mypy" tells that it is there. */
+export const venvPython = packagePath(".cache/venv/bin/python");
+
 const folders = [
   packagePath(".cache/tools/bin"),
+  packagePath(".cache/venv/bin"),
   ...versions.map((version) => join(postgres, version, "bin")),
   ...process.env.PATH.split(delimiter),
   "/usr/sbin",
