@@ -135,6 +135,7 @@ try {
     const [small = 0, large = 0] = runs.map(({ times }) => median(times));
     const rounded = (value: number) => Number(value.toFixed(2));
     results[name] = { small_ms: rounded(small), large_ms: rounded(large), ratio: rounded(large / small) };
+    console.error(`Timed: ${name}`);
     if (large > 2 * small) process.exitCode = 1;
   }
   console.log(JSON.stringify(results, null, 2));

@@ -60,9 +60,10 @@ export async function searchRepositories(
     sql<boolean>`(${key}) ${sql.raw((side === "after") === (direction === "asc") ? ">" : "<")} (${sql.join(position)})`;
   if (after) rows = rows.where(comes("after", after));
   for (const [first, last] of ranges) {
-    // A scalar subquery, which neither database turns into a join that starts from the term.
+    // A scalar subquery, which neither database turns into a join that starts from the term. PostgreSQL
+    // expects most rows to pass `is not null`, and so walks the index. With `= 1` it would sort the whole table.
     rows = rows.where(sql<boolean>`(select 1 from search_terms where repository = repositories.name
-      and term >= ${first} and term <= ${last} limit 1) = 1`);
+      and term >= ${first} and term <= ${last} limit 1) is not null`);
   }
 
   let walks = [rows];
