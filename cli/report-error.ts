@@ -1,4 +1,4 @@
-import { ForkdError } from "../schemas/errors.js";
+import { asForkdError } from "../schemas/errors.js";
 import { printable, printJson } from "./output.js";
 
 /** Prints a failure for people on stderr, and with `--json` for programs on stdout. Returns the exit code. */
@@ -13,15 +13,4 @@ export function reportError(error: unknown, args: string[]): number {
   const flags = args.includes("--") ? args.slice(0, args.indexOf("--")) : args;
   if (flags.includes("--json")) printJson({ error: { code, message, hint } });
   return code === "FORKD_USAGE" ? 2 : 1;
-}
-
-function asForkdError(error: unknown): ForkdError | undefined {
-  if (error instanceof ForkdError) return error;
-  if (!(error instanceof Error && "syscall" in error && "code" in error)) return undefined;
-  if (error.code === "ENOSPC" || error.code === "EDQUOT") {
-    return new ForkdError("FORKD_NO_SPACE", error.message, {
-      hint: "Free some space, for example with `forkd prune`, and run the command again.",
-    });
-  }
-  return new ForkdError("FORKD_IO", error.message, { hint: "Check the path and its permissions." });
 }

@@ -1,6 +1,6 @@
-import { appendFileSync, closeSync, openSync } from "node:fs";
 import type { Logger } from "pino";
 import type { AuditEvent } from "../schemas/hub-api.js";
+import { AuditFile } from "../server/audit-file.js";
 import { actorOf, type Caller } from "./accounts/access.js";
 import type { Database, Queries } from "./db/database.js";
 
@@ -16,23 +16,17 @@ export interface Change {
  * transaction, so that none is ever unrecorded and any replica can list them all.
  */
 export class AuditLog {
-  readonly #path: string;
   readonly #db: Database;
-  readonly #log: Logger;
-  #file: number | undefined;
-  #lines = "";
+  readonly #file: AuditFile;
 
   constructor(path: string, db: Database, log: Logger) {
-    this.#path = path;
     this.#db = db;
-    this.#log = log;
-    this.#file = openSync(path, "a", 0o600);
+    this.#file = new AuditFile(path, log);
   }
 
-  /** For what changes nothing: a pull, a refusal. Lines are written once each turn of the event loop. */
+  /** For what changes nothing: a pull, a refusal. */
   note(caller: Caller, action: string, repository?: string, detail?: AuditEvent["detail"]): void {
-    if (this.#lines === "") setImmediate(() => this.#flush());
-    this.#lines += `${JSON.stringify(eventOf(caller, action, repository, detail))}\n`;
+    this.#file.add(JSON.stringify(eventOf(caller, action, repository, detail)));
   }
 
   /** Like `Database.write`, and commits what `work` records along with it. */
@@ -48,28 +42,14 @@ export class AuditLog {
       for (const row of rows) await tx.insertInto("audit_events").values(row).execute();
       return result;
     });
-    this.#lines += rows.map(({ event }) => `${event}\n`).join("");
-    this.#flush();
+    for (const { event } of rows) this.#file.add(event);
+    this.#file.flush();
     return result;
   }
 
   /** The next event opens the file again, so this also serves after the file was rotated. */
   close(): void {
-    this.#flush();
-    if (this.#file !== undefined) closeSync(this.#file);
-    this.#file = undefined;
-  }
-
-  #flush(): void {
-    const lines = this.#lines;
-    if (lines === "") return;
-    this.#lines = "";
-    try {
-      this.#file ??= openSync(this.#path, "a", 0o600);
-      appendFileSync(this.#file, lines);
-    } catch (error) {
-      this.#log.error({ err: error, lines }, "cannot write the audit log");
-    }
+    this.#file.close();
   }
 }
 

@@ -1,7 +1,8 @@
 import { existsSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
 import { join, resolve } from "node:path";
-import { destination, type Logger, pino } from "pino";
+import type { Logger } from "pino";
+import { createLog } from "../server/log.js";
 import { ForkdError } from "../schemas/errors.js";
 import { HUB_DEFAULTS } from "../schemas/hub-defaults.js";
 import { LoginLimiter } from "./accounts/login-limiter.js";
@@ -10,7 +11,7 @@ import { AuditLog } from "./audit-log.js";
 import { PullCounter } from "./catalogue/pull-counter.js";
 import type { Database } from "./db/database.js";
 import { migrate } from "./db/migrate.js";
-import type { HubLocation, HubOptions, LogLevel } from "./options.js";
+import type { HubLocation, HubOptions } from "./options.js";
 import { claimStorage } from "./storage/claim.js";
 import { openDirectory } from "./storage/directory.js";
 import type { Storage } from "./storage/storage.js";
@@ -109,14 +110,4 @@ async function openDatabase(location: HubLocation, log: Logger): Promise<Databas
     });
   }
   return (await import("./db/postgres.js")).openPostgres(location.database, log);
-}
-
-function createLog(level: LogLevel): Logger {
-  const options = {
-    level,
-    timestamp: pino.stdTimeFunctions.isoTime,
-    formatters: { level: (label: string) => ({ level: label }) },
-  };
-  // A reader of the log that stalls must not stall the hub, or fill its memory.
-  return pino(options, destination({ fd: 2, sync: false, maxLength: 16 << 20 }));
 }

@@ -1,4 +1,5 @@
-export type LogLevel = "debug" | "info" | "warn" | "error" | "silent";
+import type { LogLevel } from "../server/log.js";
+export type { LogLevel };
 
 /** Takes the place of the `AWS_*` variables. */
 export interface S3Options {

@@ -2,11 +2,11 @@ import { randomBytes } from "node:crypto";
 import { getRequestListener } from "@hono/node-server";
 import { ForkdError } from "../schemas/errors.js";
 import { HUB_DEFAULTS } from "../schemas/hub-defaults.js";
+import { listen, parseBind } from "../server/listen.js";
 import { endAdminTokenSessions } from "./accounts/sessions.js";
 import { announceAdminToken, findAdminToken } from "./admin-token.js";
 import { createApp } from "./http/app.js";
 import type { HttpSettings } from "./http/context.js";
-import { listen, parseBind } from "./http/listen.js";
 import { type Hub, openHub } from "./hub.js";
 import type { HubOptions } from "./options.js";
 
@@ -80,8 +80,7 @@ async function serve(hub: Hub, bind: string, { tls }: HubOptions, settings: Http
   await endAdminTokenSessions(hub);
   // A program that embeds the hub keeps its own Request and Response.
   return listen(
-    bind,
-    tls,
+    { bind, tls, errorCode: "FORKD_HUB_CONFIG" },
     getRequestListener(createApp(hub, settings).fetch, { overrideGlobalObjects: false }),
   );
 }

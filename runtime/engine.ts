@@ -8,7 +8,7 @@ import { type HostSettings, Hosts } from "./hosts.js";
 import { type Limits, limitProcesses, machineLimits } from "./limits.js";
 import type { Supervisor } from "./monitor/supervisor.js";
 import { type NetworkOptions, planNetwork } from "./network/plan.js";
-import { Guest } from "./sandbox.js";
+import { Guest, type Origin } from "./sandbox.js";
 import { type Template, Templates } from "./templates.js";
 
 export const MAX_CHILDREN = 10_000;
@@ -38,6 +38,15 @@ export interface ForkOptions extends FetchOptions, ChildOptions {
   n?: number | undefined;
 }
 
+/** For the runtime's own use. */
+interface GuestHook {
+  /** Sees each guest before anything is heard from it. */
+  onCreated?: ((guest: Guest) => void) | undefined;
+}
+
+/** A snapshot with no name, which the caller has just captured on this host, and holds. */
+type Captured = Pick<Origin, "snapshot" | "platform">;
+
 /** Finds, loads and forks snapshots. Baking, the benchmark and the public `Runtime` are built on it. */
 export class Engine {
   readonly store: Store;
@@ -54,7 +63,7 @@ export class Engine {
   }
 
   /** Resolves when every child has answered. If one fails, none is left. */
-  async fork(name: string, options: ForkOptions = {}): Promise<Guest[]> {
+  async fork(from: string | Captured, options: ForkOptions & GuestHook = {}): Promise<Guest[]> {
     const { n = 1 } = options;
     if (!Number.isInteger(n) || n < 1 || n > MAX_CHILDREN) {
       throw new ForkdError("FORKD_BAD_INPUT", `cannot fork ${n} children`, {
@@ -63,7 +72,7 @@ export class Engine {
     }
     // Before a download that a mistake in it would waste.
     planNetwork(options, n);
-    const template = await this.prepare(name, options);
+    const template = await (typeof from === "string" ? this.prepare(from, options) : this.#load(from, options));
     let guests: Guest[] = [];
     try {
       guests = await this.forkTemplate(template, n, options);
@@ -82,6 +91,11 @@ export class Engine {
     });
   }
 
+  async #load({ snapshot, platform }: Captured, options: WorkOptions): Promise<Template & { release(): void }> {
+    const supervisor = await this.supervisorFor(platform.guest, options);
+    return this.#templates.acquire(snapshot.digest, snapshot, platform, supervisor, options);
+  }
+
   /** What `name` stands for on this host, held by the lease. */
   find(lease: Lease, name: string, options: FetchOptions): Promise<Runnable> {
     const { hub, token } = this.#settings;
@@ -91,7 +105,7 @@ export class Engine {
   async forkTemplate(
     { zygote, origin }: Template,
     n: number,
-    { signal, limits, network }: ChildOptions,
+    { signal, limits, network, onCreated }: ChildOptions & GuestHook,
   ): Promise<Guest[]> {
     const plan = planNetwork({ network }, n);
     const enforced = limits && machineLimits(limits, zygote.supervisor.host.route);
@@ -99,6 +113,7 @@ export class Engine {
     const patience = this.hosts.patienceOf(zygote.supervisor);
     const guests = Array.from({ length: n }, (_, index) => {
       const guest = new Guest(new Agent(zygote, "resume", patience, enforced), origin, plan);
+      onCreated?.(guest);
       if (origin.platform.guest === "linux")
         for (const each of Object.values(guest.interpreters)) each.reseed();
       if (index % FORKS_PER_WRITE === 0) zygote.supervisor.flush();

@@ -8,6 +8,7 @@ export type { BakeResult } from "./bake/finish.js";
 export type { FromImageOptions } from "./bake/from-image.js";
 export type { SnapshotDiffOptions } from "./bake/snapshot-diff.js";
 export type { BakeStep } from "./bake/steps.js";
+export type { BranchOptions, BranchResult } from "./branch.js";
 export type { ForkOptions } from "./engine.js";
 export type { Limits } from "./limits.js";
 export type { SandboxNetwork } from "./network/guest-network.js";

@@ -116,6 +116,7 @@ export class Templates {
       const zygote = await startZygote(supervisor, { disk, memory, state: await readFile(state.path) });
       let defaults: Promise<GuestDefaults> | undefined;
       const origin: Origin = {
+        store: this.#store,
         snapshot,
         platform,
         constantFiles: platform.guest === "linux" ? ["vmlinux", "initrd"] : ["vmlinux"],

@@ -22,6 +22,17 @@ export type ErrorCode =
   | "FORKD_NOT_CONFIRMED"
   // Running a hub
   | "FORKD_HUB_CONFIG"
+  // The daemon
+  | "FORKD_DAEMON_CONFIG"
+  | "FORKD_DAEMON_UNREACHABLE"
+  | "FORKD_DAEMON_REFUSED"
+  | "FORKD_NO_SUCH_SANDBOX"
+  | "FORKD_NO_SUCH_PROCESS"
+  | "FORKD_NO_SUCH_WORKSPACE"
+  | "FORKD_WRONG_STATE"
+  | "FORKD_IN_USE"
+  | "FORKD_BUSY"
+  | "FORKD_INTERNAL"
   // Images
   | "FORKD_BAD_IMAGE"
   // Guests
@@ -52,4 +63,16 @@ export class ForkdError extends Error {
 /** Whether `error` is a Node.js system error with one of these codes, such as `ENOENT`. */
 export function hasErrno(error: unknown, ...codes: string[]): boolean {
   return error instanceof Error && codes.includes(String((error as { code?: unknown }).code));
+}
+
+/** Also takes a failed system call. Anything else is a bug. */
+export function asForkdError(error: unknown): ForkdError | undefined {
+  if (error instanceof ForkdError) return error;
+  if (!(error instanceof Error && "syscall" in error && "code" in error)) return undefined;
+  if (error.code === "ENOSPC" || error.code === "EDQUOT") {
+    return new ForkdError("FORKD_NO_SPACE", error.message, {
+      hint: "Free some space, for example with `forkd prune`, and run the command again.",
+    });
+  }
+  return new ForkdError("FORKD_IO", error.message, { hint: "Check the path and its permissions." });
 }

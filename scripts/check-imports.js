@@ -11,8 +11,9 @@ import { ROOT, say } from "./run.js";
 const RULES = {
   schemas: {},
   store: { always: ["schemas/"] },
-  hub: { always: ["schemas/", "store/format/", "store/package-root."] },
-  runtime: { always: ["schemas/", "store/"] },
+  server: { always: ["schemas/"] },
+  hub: { always: ["schemas/", "server/", "store/format/", "store/package-root."] },
+  runtime: { always: ["schemas/", "server/", "store/"] },
   sdk: { types: ["schemas/"] },
   cli: { always: ["schemas/", "store/package-root."], lazily: ["store/", "hub/", "runtime/", "sdk/"] },
 };

@@ -1,14 +1,10 @@
-import { join } from "node:path";
 import { ForkdError } from "../schemas/errors.js";
-import { encodeManifest } from "../schemas/manifest.js";
 import { keysOf, withHolder } from "./holds.js";
 import type { Layout } from "./layout.js";
 import { type Chain, loadChain } from "./read/chain.js";
-import { flatOutputs, writeFiles } from "./read/write-files.js";
-import { parseSnapshot } from "./snapshot.js";
 import { checkTagName, setTag } from "./tags.js";
-import type { CompactOptions, FileSource, Snapshot } from "./types.js";
-import { addLink } from "./write/add-link.js";
+import type { CompactOptions, Snapshot } from "./types.js";
+import { mergeLinks } from "./write/merge-links.js";
 
 export async function compact(
   layout: Layout,
@@ -20,23 +16,10 @@ export async function compact(
     await holder.hold(keysOf(snapshot.links));
     const chain = await loadChain(layout, snapshot);
     const kept = countKept(chain, options.onto);
-    let result = snapshot;
+    const recipe = chain.links.slice(kept).flatMap(({ index }) => index.recipe);
     // One link has no dead pages.
-    if (chain.links.length - kept > 1) {
-      const outputs = flatOutputs(chain, (name) => join(holder.scratch, name));
-      await writeFiles(holder, chain, { folder: holder.scratch, outputs, label: "Merging" }, options);
-      const { platform } = snapshot;
-      const links = snapshot.links.slice(0, kept);
-      const merged = {
-        parent: kept > 0 ? parseSnapshot(encodeManifest({ links, platform })) : undefined,
-        files: Object.fromEntries(
-          outputs.map(({ name, path }): [string, FileSource] => [name, { kind: "full", path }]),
-        ),
-        recipe: chain.links.slice(kept).flatMap(({ index }) => index.recipe),
-        platform,
-      };
-      result = await addLink(holder, merged, options);
-    }
+    const result =
+      chain.links.length - kept > 1 ? await mergeLinks(holder, snapshot, kept, recipe, options) : snapshot;
     await setTag(layout, options.tag, result, options);
     return result;
   });

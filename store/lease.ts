@@ -10,6 +10,8 @@ export async function openLease(layout: Layout): Promise<Lease> {
     hold: (snapshot) => holder.hold(keysOf(snapshot.links)),
     addLink: async (link, options = {}) =>
       (await import("./write/add-link.js")).addLink(holder, link, options),
+    merge: async (snapshot, kept, recipe, options = {}) =>
+      (await import("./write/merge-links.js")).mergeLinks(holder, snapshot, kept, recipe, options),
     restore: (snapshot, options = {}) => restore(holder, snapshot, options),
     extractDisk: async (snapshot, options = {}) =>
       (await import("./read/extract-disk.js")).extractDisk(holder, snapshot, options),

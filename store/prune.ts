@@ -18,7 +18,9 @@ export async function prune(layout: Layout, options: PruneOptions): Promise<Prun
   const bin = options.dryRun ? undefined : await openHolder(layout).catch(unlessDiskIsFull);
   try {
     return await withPruneLock(layout, "exclusive", async () => {
-      const garbage = findGarbage(layout, options);
+      const garbage = findGarbage(layout, options).filter(
+        ({ kind }) => options.kinds?.includes(kind) ?? true,
+      );
       // A tag whose removal is not yet on the disk could return after a power cut, without its blobs.
       if (garbage.length > 0 && !options.dryRun) await syncPath(layout.tags);
       return garbage.flatMap((item) => {

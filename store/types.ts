@@ -81,6 +81,8 @@ export interface PruneOptions {
   dryRun?: boolean | undefined;
   /** Keeps the restored files of tagged snapshots too. */
   keepRestored?: boolean | undefined;
+  /** Considers only these kinds of file. */
+  kinds?: PrunedItem["kind"][] | undefined;
   /** Considers only what belongs to these snapshots. */
   only?: Snapshot[] | undefined;
 }
@@ -132,6 +134,11 @@ export interface Lease {
   hold(snapshot: Snapshot): Promise<void>;
   /** Stores a link over `parent`, and holds the result. It has no name until `Store.setTag`. */
   addLink(link: NewLink, options?: WorkOptions): Promise<Snapshot>;
+  /**
+   * The same machine with the first `kept` links as they are, and all later ones as one, which has
+   * `recipe`. Costs only the pages that those links changed. Holds the result.
+   */
+  merge(snapshot: Snapshot, kept: number, recipe: Recipe, options?: WorkOptions): Promise<Snapshot>;
   /**
    * Makes the named files (by default all) ready to map, or finds them in the cache, and holds the
    * snapshot. Links new to this store are verified in the same pass, which `setTag` does not repeat.

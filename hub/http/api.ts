@@ -1,8 +1,8 @@
-import { z } from "zod";
 import * as api from "../../schemas/hub-api.js";
 import { localHubProof } from "../../schemas/local-hub.js";
 import { MAX_LINKS, MAX_MANIFEST_BYTES } from "../../schemas/manifest.js";
 import { MAX_REPOSITORY_LENGTH } from "../../schemas/reference.js";
+import { describeOperations } from "../../server/openapi.js";
 import { checked } from "../errors.js";
 import type { Hub } from "../hub.js";
 import { listAuditEvents } from "../operations/audit-events.js";
@@ -75,41 +75,12 @@ function hubEndpoints(hub: Hub, settings: HttpSettings): Endpoint[] {
   ];
 }
 
-async function describeApi(groups: Record<string, Endpoint[]>) {
-  const { OpenAPIHono } = await import("@hono/zod-openapi");
-  const described = new OpenAPIHono();
-  const registry = described.openAPIRegistry;
-  const json = (schema: z.ZodType) => ({ "application/json": { schema } });
-  registry.registerComponent("securitySchemes", "token", { type: "http", scheme: "bearer" });
-  for (const [tag, endpoints] of Object.entries(groups)) {
-    for (const { id, method, path, summary, query, body, answer, status = 200 } of endpoints) {
-      const names = [...path.matchAll(/{(\w+)}/g)].map((match) => [match[1], z.string()]);
-      registry.registerPath({
-        operationId: id,
-        tags: [tag],
-        method,
-        path: API_ROOT + path,
-        summary,
-        request: {
-          params: z.object(Object.fromEntries(names)),
-          query,
-          body: body && { required: true, content: json(body) },
-        },
-        responses: {
-          [answer ? status : 204]: { description: "Success", ...(answer && { content: json(answer) }) },
-          default: { description: "A refusal, or a failure", content: json(api.errorBodySchema) },
-        },
-      });
-    }
-  }
-  return described.getOpenAPI31Document({
-    openapi: "3.1.0",
-    info: {
-      title: "forkd hub",
-      version: "1",
-      description:
-        "Search, lineage and accounts. Snapshots are pushed and pulled by the OCI Distribution API, under /v2/.",
-    },
-    security: [{ token: [] }, {}],
+function describeApi(groups: Record<string, Endpoint[]>) {
+  return describeOperations(groups, {
+    root: API_ROOT,
+    errorBody: api.errorBodySchema,
+    title: "forkd hub",
+    description:
+      "Search, lineage and accounts. Snapshots are pushed and pulled by the OCI Distribution API, under /v2/.",
   });
 }

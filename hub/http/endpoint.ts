@@ -1,12 +1,11 @@
 import type { z } from "zod";
+import type { ParamsOf } from "../../server/openapi.js";
 import type { Caller } from "../accounts/access.js";
 import { HubError } from "../errors.js";
 import { type HubApp, type HubContext, readBody, send, sendJson } from "./context.js";
 
 export const API_ROOT = "/api/v1";
 const MAX_BODY_BYTES = 1 << 20;
-
-type ParamsOf<Path> = Path extends `${string}{${infer Name}}${infer Rest}` ? Name | ParamsOf<Rest> : never;
 
 /** One operation of /api/v1. The router and the OpenAPI document are both made from these. */
 export interface Endpoint<

@@ -111,6 +111,7 @@ export async function withBootedGuest<T>(
   const booted = new Guest(
     new Agent(zygote, "boot", engine.hosts.patienceOf(supervisor)),
     {
+      store: engine.store,
       snapshot: root,
       platform,
       constantFiles: Object.keys(files).filter((name) => name !== "rootfs.ext4"),

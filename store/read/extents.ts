@@ -92,6 +92,14 @@ export function runsOfExtents(extents: Extents): Uint32Array {
   return runs.view();
 }
 
+/** Moves extents so that their pages lie back to back, from the page `first` on. */
+export function packExtents(extents: Extents, first: number): void {
+  for (let at = 0, page = first; at < extents.length; at += 3) {
+    extents[at] = page;
+    page += word(extents, at + 1);
+  }
+}
+
 /** Adds to a list of (first page, count) pairs, and joins neighbours. */
 function appendRun(runs: WordList, page: number, count: number): void {
   if (runs.last(2) + runs.last(1) === page) runs.addToLast(1, count);

@@ -3,13 +3,13 @@ import { ForkdError } from "../../schemas/errors.js";
 import { blobsOf, type LinkRef } from "../../schemas/manifest.js";
 import { requireBlob } from "../blobs.js";
 import { temporaryPath } from "../durable.js";
-import { type FileEntry, INHERIT, PAGE_BYTES, RUN_WORDS, word } from "../format/link-index.js";
+import { type FileEntry, INHERIT, PAGE_BYTES, RUN_WORDS } from "../format/link-index.js";
 import { type Holder, keysOf } from "../holds.js";
 import type { Layout } from "../layout.js";
 import { withLock } from "../locks.js";
 import type { RestoredFile, RestoreOptions, Snapshot } from "../types.js";
 import { type Chain, fileIn, loadChain } from "./chain.js";
-import { diffExtents, pagesInExtents, resolveFile, runsOfExtents } from "./extents.js";
+import { diffExtents, packExtents, pagesInExtents, resolveFile, runsOfExtents } from "./extents.js";
 import {
   type CacheKey,
   findFlat,
@@ -123,11 +123,7 @@ function planOverlay(layout: Layout, chain: Chain, key: CacheKey, flat: Output):
   if (pages + zeroPages > limit || pages > pagesInExtents(flat.extents) / 2) return undefined;
 
   const header = overlayHeader(runsOfExtents(changed), zeroRuns);
-  // In the overlay's file the changed pages lie back to back.
-  for (let at = 0, page = header.length / PAGE_BYTES; at < changed.length; at += 3) {
-    changed[at] = page;
-    page += word(changed, at + 1);
-  }
+  packExtents(changed, header.length / PAGE_BYTES);
   const size = header.length + pages * PAGE_BYTES;
   return { path: overlayPath(layout, key, base.ref.id), size, extents: changed, header };
 }

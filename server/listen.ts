@@ -9,8 +9,7 @@ import {
 import { createServer as createHttpsServer, type Server as HttpsServer } from "node:https";
 import type { AddressInfo } from "node:net";
 import { createSecureContext } from "node:tls";
-import { ForkdError, hasErrno } from "../../schemas/errors.js";
-import type { HubOptions } from "../options.js";
+import { type ErrorCode, ForkdError, hasErrno } from "../schemas/errors.js";
 
 const IDLE_MS = 120_000;
 const MAX_TIMER_MS = 2 ** 31 - 1;
@@ -22,8 +21,16 @@ const SERVER_OPTIONS = {
   keepAliveTimeout: 75_000,
 };
 
+export interface ListenOptions {
+  bind: string;
+  /** The paths of a PEM certificate chain and its key. */
+  tls: { cert: string; key: string } | undefined;
+  /** For an address or a certificate that cannot be used. */
+  errorCode: ErrorCode;
+}
+
 export interface Listener {
-  /** Reaches the hub from its own machine. */
+  /** Reaches the server from its own machine. */
   url: string;
   port: number;
   /** Reads the certificate and key again. */
@@ -36,15 +43,14 @@ export function parseBind(typed: string): { host: string; port: number } {
   const [, host = "", port] = /^(?:(\[[^\]]+\]|[^:/]*):)?(\d{1,5})$/.exec(typed.trim()) ?? [];
   if (port === undefined || Number(port) > 65_535) {
     throw new ForkdError("FORKD_USAGE", `--bind ${JSON.stringify(typed)} is not HOST:PORT`, {
-      hint: "Write 127.0.0.1:8890 for this machine only, or 0.0.0.0:8890 for every address.",
+      hint: "Write 127.0.0.1:PORT for this machine only, or 0.0.0.0:PORT for every address.",
     });
   }
   return { host: host.replace(/^\[|\]$/g, "") || "127.0.0.1", port: Number(port) };
 }
 
 export async function listen(
-  bind: string,
-  tls: HubOptions["tls"],
+  { bind, tls, errorCode }: ListenOptions,
   answer: RequestListener,
 ): Promise<Listener> {
   const active = new Set<ServerResponse>();
@@ -59,11 +65,11 @@ export async function listen(
     answer(incoming, outgoing);
   };
   const server: Server = tls
-    ? createHttpsServer({ ...SERVER_OPTIONS, ...(await readTls(tls)) }, onRequest)
+    ? createHttpsServer({ ...SERVER_OPTIONS, ...(await readTls(tls, errorCode)) }, onRequest)
     : createHttpServer(SERVER_OPTIONS, onRequest);
   server.setTimeout(IDLE_MS);
   await once(server.listen(parseBind(bind)), "listening").catch((cause: Error) => {
-    throw new ForkdError("FORKD_HUB_CONFIG", `cannot listen on ${bind}: ${cause.message}`, {
+    throw new ForkdError(errorCode, `cannot listen on ${bind}: ${cause.message}`, {
       hint: hasErrno(cause, "EADDRINUSE")
         ? "Stop what uses that port, or choose another with --bind."
         : "Check --bind.",
@@ -77,7 +83,7 @@ export async function listen(
     url: `${tls ? "https" : "http"}://${local.includes(":") ? `[${local}]` : local}:${port}`,
     port,
     async reload() {
-      if (tls) (server as HttpsServer).setSecureContext(await readTls(tls));
+      if (tls) (server as HttpsServer).setSecureContext(await readTls(tls, errorCode));
     },
     async close(drainMs) {
       isClosing = true;
@@ -90,7 +96,10 @@ export async function listen(
   };
 }
 
-async function readTls(paths: { cert: string; key: string }): Promise<{ cert: Buffer; key: Buffer }> {
+async function readTls(
+  paths: { cert: string; key: string },
+  errorCode: ErrorCode,
+): Promise<{ cert: Buffer; key: Buffer }> {
   try {
     const [cert, key] = await Promise.all([readFile(paths.cert), readFile(paths.key)]);
     if (cert.length === 0 || key.length === 0) throw new Error("one of them is empty");
@@ -98,7 +107,7 @@ async function readTls(paths: { cert: string; key: string }): Promise<{ cert: Bu
     return { cert, key };
   } catch (cause) {
     throw new ForkdError(
-      "FORKD_HUB_CONFIG",
+      errorCode,
       `cannot serve TLS from ${paths.cert} and ${paths.key}: ${(cause as Error).message}`,
       {
         hint: "Give a certificate chain and its unencrypted key, both as PEM.",

@@ -1,0 +1,95 @@
+import { z } from "zod";
+import { MAX_SPAWN } from "../daemon-defaults.js";
+import { networkSchema, publishedPortSchema } from "../network.js";
+import { envSchema } from "./common.js";
+
+const MAX_LABELS_LENGTH = 64 << 10;
+const count = z.int().min(1).max(MAX_SPAWN).optional();
+const ttl = z.number().positive();
+const isSmall = (value: object): boolean => JSON.stringify(value).length <= MAX_LABELS_LENGTH;
+const tooLarge = `more than ${MAX_LABELS_LENGTH} characters`;
+
+/** What a sandbox keeps when it is paused or suspended, and hands on to its forks. */
+export const sandboxSettingsSchema = z.object({
+  memory_limit_mib: z.int().optional(),
+  cpu_limit: z.number().optional(),
+  pids_limit: z.int().optional(),
+  disk_limit_mib: z.int().optional(),
+  network: networkSchema.optional(),
+  env: envSchema.refine(isSmall, tooLarge).optional().describe("For every command"),
+  metadata: z.record(z.string(), z.string()).refine(isSmall, tooLarge).optional(),
+  ttl_secs: ttl.optional().describe("Without one, it ends once it has been idle for the daemon's --idle-timeout"),
+  on_timeout: z.enum(["kill", "pause"]).optional(),
+});
+
+const rebootSchema = z.object({
+  reboot: z.boolean().optional().describe("Boots the disk of a branch that cannot resume on this host"),
+});
+
+const sourceSchema = rebootSchema.extend({
+  snapshot_tag: z.string().max(1024).describe("A tag or a hub reference"),
+  pull: z.enum(["missing", "always", "never"]).optional(),
+});
+
+export const spawnRequestSchema = z.object({ ...sourceSchema.shape, n: count, ...sandboxSettingsSchema.shape });
+export const forkRequestSchema = z.object({ n: count, ttl_secs: ttl.optional() });
+export const lifetimeRequestSchema = z.object({ ttl_secs: ttl.describe("From now") });
+export const resumeRequestSchema = rebootSchema.extend({ ttl_secs: ttl.optional() });
+
+export const sandboxInfoSchema = z.object({
+  id: z.string(),
+  snapshot_tag: z.string(),
+  status: z.enum(["running", "paused"]),
+  created_at_unix: z.int(),
+  expires_at_unix: z.int(),
+  pid: z.int().nullable().describe("Of its monitor; null while paused, and in the emulated host"),
+  vcpus: z.int(),
+  memory_mib: z.int(),
+  disk_mib: z.int(),
+  memory_limit_mib: z.int().nullable(),
+  rebooted: z.boolean(),
+  has_branched: z.boolean(),
+  branch_count: z.int(),
+  ports: z.array(publishedPortSchema),
+  metadata: z.record(z.string(), z.string()),
+  workspace: z.string().nullable(),
+  netns: z.null(),
+  guest_addr: z.string().describe("Empty: the agent has no network address"),
+  last_branch_memory_path: z.null(),
+});
+
+export const pongSchema = z.object({
+  pong: z.literal(true),
+  pid: z.int().describe("The agent's"),
+  agent_lang: z.string(),
+  warmup_ready: z.boolean(),
+  latency_ms: z.number(),
+});
+
+export const workspaceNameSchema = z.string().regex(/^[A-Za-z0-9_-]{1,64}$/, "use 1 to 64 letters, digits, - and _");
+
+export const workspaceRequestSchema = z.object({
+  name: workspaceNameSchema,
+  ...sourceSchema.shape,
+  ...sandboxSettingsSchema.omit({ on_timeout: true }).shape,
+});
+
+export const workspaceInfoSchema = z.object({
+  id: z.string(),
+  name: z.string(),
+  source_snapshot_tag: z.string(),
+  status: z.enum(["running", "suspended", "stale"]),
+  created_at_unix: z.int(),
+  last_active_unix: z.int(),
+  current_state_tag: z.string().optional(),
+  live_sandbox_id: z.string().optional(),
+});
+
+export type SandboxSettings = z.infer<typeof sandboxSettingsSchema>;
+export type SpawnRequest = z.infer<typeof spawnRequestSchema>;
+export type ForkRequest = z.infer<typeof forkRequestSchema>;
+export type ResumeRequest = z.infer<typeof resumeRequestSchema>;
+export type SandboxInfo = z.infer<typeof sandboxInfoSchema>;
+export type Pong = z.infer<typeof pongSchema>;
+export type WorkspaceRequest = z.infer<typeof workspaceRequestSchema>;
+export type WorkspaceInfo = z.infer<typeof workspaceInfoSchema>;

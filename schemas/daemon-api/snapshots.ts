@@ -1,0 +1,85 @@
+import { z } from "zod";
+import { MAX_MEMORY_MIB, MAX_VCPUS } from "../platform.js";
+
+const name = z.string().max(1024);
+const flag = z.boolean().optional();
+
+export const branchRequestSchema = z.object({
+  tag: name.optional(),
+  mode: z.enum(["full", "diff", "live"]).optional().describe("Every mode stores a link while the source runs"),
+  wait: flag.describe("With false, and the mode live, the answer is 202 as soon as the source runs again"),
+  replace: flag.describe("Lets the tag move from another snapshot"),
+  parent_tag: name.optional(),
+  diff: flag,
+  live: flag,
+  measure_diff: flag,
+});
+
+export const branchFactsSchema = z.object({
+  branched_from: z.string(),
+  parent_tag: z.string(),
+  pause_ms: z.int().describe("Rounded up"),
+  pause_us: z.int(),
+  diff_ms: z.int().describe("From the pause until the tag was durable"),
+  diff_physical_bytes: z.int().describe("The new link, as stored"),
+  diff_logical_bytes: z.int().describe("The pages that had changed"),
+}).partial();
+
+export const snapshotInfoSchema = z.object({
+  tag: z.string(),
+  dir: z.string().describe("The store's folder"),
+  digest: z.string().optional(),
+  created_at_unix: z.int(),
+  status: z.enum(["writing", "ready", "failed"]),
+  bootable: z.boolean(),
+  warning: z.string().optional(),
+  ...branchFactsSchema.shape,
+});
+
+/** All that `forkd snapshot-info --json` prints. */
+export const snapshotDetailSchema = z.object({
+  ...snapshotInfoSchema.pick({ tag: true, dir: true, digest: true, created_at_unix: true }).shape,
+  memory_logical_bytes: z.int(),
+  memory_physical_bytes: z.int(),
+  vmstate_bytes: z.int(),
+  parent_tag: z.string().optional(),
+  parent_content_hash: z.string().optional(),
+  chain_depth: z.int(),
+  dependents: z.array(z.string()),
+  ancestors: z.array(z.string()),
+});
+
+export const bootRequestSchema = z.object({
+  tag: name,
+  rootfs: z.string().max(4096).describe("A folder, tar or ext4 file on the daemon's host"),
+  kernel: z.string().max(4096).optional().describe("Has to exist. Guests boot the daemon's own kernel"),
+  boot_wait_secs: z.number().min(0).max(60).optional(),
+  memory_mib: z.int().min(1).max(MAX_MEMORY_MIB).optional(),
+  vcpus: z.int().min(1).max(MAX_VCPUS).optional(),
+});
+
+export const compactRequestSchema = z.object({ to: name });
+export const pullRequestSchema = z.object({ reference: name, tag: name.optional(), force: flag, restore: flag });
+
+export const pushRequestSchema = z.object({
+  reference: name,
+  public: flag,
+  description: z.string().optional(),
+  confirm_exposure: flag.describe("Lets a public push publish links of private repositories"),
+});
+
+export const transferResultSchema = z.object({
+  tag: z.string(),
+  reference: z.string(),
+  digest: z.string(),
+  transferred_bytes: z.int(),
+  reused_bytes: z.int(),
+});
+
+export type BranchRequest = z.infer<typeof branchRequestSchema>;
+export type BranchFacts = z.infer<typeof branchFactsSchema>;
+export type SnapshotInfo = z.infer<typeof snapshotInfoSchema>;
+export type BootRequest = z.infer<typeof bootRequestSchema>;
+export type PullRequest = z.infer<typeof pullRequestSchema>;
+export type PushRequest = z.infer<typeof pushRequestSchema>;
+export type TransferResult = z.infer<typeof transferResultSchema>;
