@@ -19,6 +19,7 @@ const GROUPS: Record<string, string[]> = {
     "bench",
     "doctor",
   ],
+  "Keep sandboxes running:": ["serve"],
   "Share them:": [
     // transfer commands
     "push",

@@ -1,6 +1,12 @@
 import { ForkdError } from "../schemas/errors.js";
 
-export function tlsOf({ tlsCert: cert, tlsKey: key }: { tlsCert?: string; tlsKey?: string }): { cert: string; key: string } | undefined {
+export function tlsOf({
+  tlsCert: cert,
+  tlsKey: key,
+}: {
+  tlsCert?: string;
+  tlsKey?: string;
+}): { cert: string; key: string } | undefined {
   if (cert && key) return { cert, key };
   if (cert || key) throw new ForkdError("FORKD_USAGE", "--tls-cert and --tls-key go together");
   return undefined;

@@ -1,4 +1,5 @@
 import type { LogLevel } from "../server/log.js";
+
 export type { LogLevel };
 
 /** Takes the place of the `AWS_*` variables. */

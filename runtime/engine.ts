@@ -72,7 +72,9 @@ export class Engine {
     }
     // Before a download that a mistake in it would waste.
     planNetwork(options, n);
-    const template = await (typeof from === "string" ? this.prepare(from, options) : this.#load(from, options));
+    const template = await (typeof from === "string"
+      ? this.prepare(from, options)
+      : this.#load(from, options));
     let guests: Guest[] = [];
     try {
       guests = await this.forkTemplate(template, n, options);
@@ -91,7 +93,10 @@ export class Engine {
     });
   }
 
-  async #load({ snapshot, platform }: Captured, options: WorkOptions): Promise<Template & { release(): void }> {
+  async #load(
+    { snapshot, platform }: Captured,
+    options: WorkOptions,
+  ): Promise<Template & { release(): void }> {
     const supervisor = await this.supervisorFor(platform.guest, options);
     return this.#templates.acquire(snapshot.digest, snapshot, platform, supervisor, options);
   }

@@ -14,9 +14,9 @@ import type { ProcessDefaults } from "./agent/process.js";
 import { Brancher, type BranchOptions, type BranchResult } from "./branch.js";
 import { oneAtATime } from "./deferred.js";
 import type { GuestDefaults } from "./guest-defaults.js";
+import { PAGE_SIZE } from "./monitor/protocol.js";
 import { GuestNetwork, type SandboxNetwork } from "./network/guest-network.js";
 import type { NetworkPlan } from "./network/plan.js";
-import { PAGE_SIZE } from "./monitor/protocol.js";
 
 /** A running guest. Calls reject, with the end of its console, if it crashes or hangs. */
 export interface Sandbox extends AsyncDisposable {

@@ -1,7 +1,6 @@
 import { z } from "zod";
 import { BYTES_TYPE, EVENTS_TYPE } from "../schemas/daemon-defaults.js";
 
-
 /** The names in a path's braces. */
 export type ParamsOf<Path> = Path extends `${string}{${infer Name}}${infer Rest}`
   ? Name | ParamsOf<Rest>

@@ -27,7 +27,12 @@ export async function renameDurably(from: string, to: string): Promise<void> {
   await syncPath(dirname(to));
 }
 
-export async function writeDurably(path: string, data: string, temporary: string, mode = 0o666): Promise<void> {
+export async function writeDurably(
+  path: string,
+  data: string,
+  temporary: string,
+  mode = 0o666,
+): Promise<void> {
   await writeFile(temporary, data, { flag: "wx", mode });
   await renameDurably(temporary, path);
 }

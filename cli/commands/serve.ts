@@ -27,35 +27,66 @@ export function define(command: Command): void {
     new Option("--token-file <file>", "holds the bearer token that clients have to send"),
     new Option("--tls-cert <file>", "serve HTTPS with this PEM certificate chain; SIGHUP reads it again"),
     new Option("--tls-key <file>", "the certificate's PEM key"),
-    new Option("--state <file>", "for workspaces and paused sandboxes (default: daemon/state.json in FORKD_HOME)"),
+    new Option(
+      "--state <file>",
+      "for workspaces and paused sandboxes (default: daemon/state.json in FORKD_HOME)",
+    ),
     new Option("--audit-log <file>", "one JSON line a request (default: daemon/audit.log in FORKD_HOME)"),
-    new Option("--max-sandboxes <count>", "how many may run").argParser(integerIn(1, 1e6)).default(maxSandboxes),
-    new Option("--branch-concurrency <count>", "how many are captured at once").argParser(integerIn(1, 1e4)).default(branchConcurrency),
-    new Option("--max-lifetime <time>", "the longest that a sandbox is given at a time (default: 24h)").argParser(parsePeriod),
-    new Option("--idle-timeout <time>", "collect an unused sandbox that has no lifetime of its own (default: 1h)").argParser(parsePeriod),
-    new Option("--keep-paused <time>", "how long a paused sandbox is kept (default: 30d)").argParser(parsePeriod),
-    new Option("--drain <time>", "how long a stop waits for requests (default: 30s)").argParser(parseDuration),
+    new Option("--max-sandboxes <count>", "how many may run")
+      .argParser(integerIn(1, 1e6))
+      .default(maxSandboxes),
+    new Option("--branch-concurrency <count>", "how many are captured at once")
+      .argParser(integerIn(1, 1e4))
+      .default(branchConcurrency),
+    new Option(
+      "--max-lifetime <time>",
+      "the longest that a sandbox is given at a time (default: 24h)",
+    ).argParser(parsePeriod),
+    new Option(
+      "--idle-timeout <time>",
+      "collect an unused sandbox that has no lifetime of its own (default: 1h)",
+    ).argParser(parsePeriod),
+    new Option("--keep-paused <time>", "how long a paused sandbox is kept (default: 30d)").argParser(
+      parsePeriod,
+    ),
+    new Option("--drain <time>", "how long a stop waits for requests (default: 30s)").argParser(
+      parseDuration,
+    ),
     new Option("--kernel <file>", "a Debian kernel package, or an installed vmlinuz"),
-    new Option("--log-level <level>", "for the JSON log on stderr").choices(["debug", "info", "warn", "error", "silent"]).default("info"),
+    new Option("--log-level <level>", "for the JSON log on stderr")
+      .choices(["debug", "info", "warn", "error", "silent"])
+      .default("info"),
   ];
-  for (const option of options) command.addOption(option.env(`FORKD_${option.name().toUpperCase().replaceAll("-", "_")}`));
+  for (const option of options)
+    command.addOption(option.env(`FORKD_${option.name().toUpperCase().replaceAll("-", "_")}`));
   ignoreLegacyFlags(command, "--snapshot-root", "--prewarm-scratch-dir")
     .description("Run the daemon, which keeps sandboxes and serves the REST API")
     .addOption(hubOption())
     .addOption(jsonOption())
     .action(serve);
-  addExamples(command, "forkd serve", "forkd serve --bind 0.0.0.0:8889 --token-file token --tls-cert forkd.crt --tls-key forkd.key");
+  addExamples(
+    command,
+    "forkd serve",
+    "forkd serve --bind 0.0.0.0:8889 --token-file token --tls-cert forkd.crt --tls-key forkd.key",
+  );
 }
 
 async function serve(flags: Flags): Promise<void> {
   const tls = tlsOf(flags);
   const { tokenFile } = flags;
-  const bearerToken = tokenFile === undefined ? undefined : await readText(createReadStream(tokenFile), tokenFile, 4096);
+  const bearerToken =
+    tokenFile === undefined ? undefined : await readText(createReadStream(tokenFile), tokenFile, 4096);
   const { startDaemon } = await import("../../runtime/daemon/start-daemon.js");
-  const periods = { maxLifetimeMs: flags.maxLifetime, idleTimeoutMs: flags.idleTimeout, keepPausedMs: flags.keepPaused };
+  const periods = {
+    maxLifetimeMs: flags.maxLifetime,
+    idleTimeoutMs: flags.idleTimeout,
+    keepPausedMs: flags.keepPaused,
+  };
   const daemon = await startDaemon({ ...flags, ...periods, tls, bearerToken });
   const signalled = stopSignal();
-  process.on("SIGHUP", () => daemon.reload().catch((err) => daemon.services.log.error({ err }, "keeping the old certificate")));
+  process.on("SIGHUP", () =>
+    daemon.reload().catch((err) => daemon.services.log.error({ err }, "keeping the old certificate")),
+  );
   printLine(flags.json ? JSON.stringify({ url: daemon.url }) : `The daemon is listening on ${daemon.url}`);
   await signalled;
   await daemon.stop({ drainMs: flags.drain });

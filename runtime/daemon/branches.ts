@@ -38,7 +38,12 @@ export class Branches {
     return request.wait === false ? Promise.race([writing.promise, written]) : written;
   }
 
-  async #write(sandbox: ManagedSandbox, { wait, replace, parent_tag }: BranchRequest, pending: SnapshotInfo, onWriting: () => void): Promise<SnapshotInfo> {
+  async #write(
+    sandbox: ManagedSandbox,
+    { wait, replace, parent_tag }: BranchRequest,
+    pending: SnapshotInfo,
+    onWriting: () => void,
+  ): Promise<SnapshotInfo> {
     const { state, log, noteGarbage } = this.#context;
     const { tag } = pending;
     const facts: BranchFacts = { branched_from: sandbox.id, parent_tag };
@@ -76,7 +81,8 @@ function checkMode({ mode, diff, live, measure_diff, wait }: BranchRequest): voi
   const isLive = live || mode === "live";
   const fault =
     (mode && (diff || live) && "mode does not go with diff or live") ||
-    ([diff || mode === "diff", isLive, measure_diff].filter(Boolean).length > 1 && "diff, live and measure_diff exclude each other") ||
+    ([diff || mode === "diff", isLive, measure_diff].filter(Boolean).length > 1 &&
+      "diff, live and measure_diff exclude each other") ||
     (wait === false && !isLive && 'wait: false needs mode: "live"');
   if (fault) throw new ForkdError("FORKD_BAD_INPUT", fault);
 }

@@ -62,7 +62,10 @@ export class Collector {
 
   async #expire(sandbox: ManagedSandbox): Promise<void> {
     const { id, keeper, lifetime } = sandbox;
-    const why = Date.now() < lifetime.endsAtMs ? `it was idle for ${lifetime.idleMs / 1000} s` : "its lifetime was over";
+    const why =
+      Date.now() < lifetime.endsAtMs
+        ? `it was idle for ${lifetime.idleMs / 1000} s`
+        : "its lifetime was over";
     try {
       if (isKept(sandbox)) await (keeper?.suspend() ?? this.#sandboxes.pause(id));
       else await this.#sandboxes.kill(id, why);

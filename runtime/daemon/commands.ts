@@ -1,4 +1,10 @@
-import { DEFAULT_TIMEOUT_SECS, type EvalAnswer, type EvalRequest, type ExecAnswer, type ExecRequest } from "../../schemas/daemon-api.js";
+import {
+  DEFAULT_TIMEOUT_SECS,
+  type EvalAnswer,
+  type EvalRequest,
+  type ExecAnswer,
+  type ExecRequest,
+} from "../../schemas/daemon-api.js";
 import { ForkdError } from "../../schemas/errors.js";
 import { GuestRefusal } from "../agent/agent.js";
 import { collectOutput, DEFAULT_MAX_OUTPUT, type Output } from "../agent/output.js";
@@ -17,15 +23,21 @@ export interface Watcher {
 }
 
 /** Runs a program to its end. As in a shell, one that is missing gives 127, and one that cannot be run 126. */
-export function execCommand(sandbox: ManagedSandbox, request: ExecRequest, watcher: Watcher = {}): Promise<ExecAnswer> {
+export function execCommand(
+  sandbox: ManagedSandbox,
+  request: ExecRequest,
+  watcher: Watcher = {},
+): Promise<ExecAnswer> {
   return sandbox.use(async ({ processes }) => {
     const { stdin, encoding, max_output_bytes, timeout_secs = DEFAULT_TIMEOUT_SECS, ...rest } = request;
     const input = stdin === undefined ? undefined : decode(stdin, encoding);
     const open_stdin = rest.open_stdin || input !== undefined;
-    const started = await processes.startAttached({ ...rest, open_stdin, timeout_secs }, watcher.signal).catch((error) => {
-      if (error instanceof GuestRefusal) return error;
-      throw error;
-    });
+    const started = await processes
+      .startAttached({ ...rest, open_stdin, timeout_secs }, watcher.signal)
+      .catch((error) => {
+        if (error instanceof GuestRefusal) return error;
+        throw error;
+      });
     if (started instanceof GuestRefusal) return refused(started, request);
     const { process, output } = started;
     // A program need not read its input.
@@ -36,15 +48,29 @@ export function execCommand(sandbox: ManagedSandbox, request: ExecRequest, watch
 }
 
 /** Waits for a process that was started earlier. With `replay`, its kept output comes first. */
-export function watchProcess(sandbox: ManagedSandbox, pid: number, request: OutputRequest & { replay: boolean }, watcher: Watcher = {}): Promise<ExecAnswer> {
+export function watchProcess(
+  sandbox: ManagedSandbox,
+  pid: number,
+  request: OutputRequest & { replay: boolean },
+  watcher: Watcher = {},
+): Promise<ExecAnswer> {
   return sandbox.use(({ processes }) => {
     const process = processes.get(pid);
-    return follow(process, process.attach({ replay: request.replay, signal: watcher.signal }), request, watcher);
+    return follow(
+      process,
+      process.attach({ replay: request.replay, signal: watcher.signal }),
+      request,
+      watcher,
+    );
   });
 }
 
 /** `onOutput` sees no more than the answer would keep, because an interpreter is not held up. */
-export function evalCode(sandbox: ManagedSandbox, request: EvalRequest, { signal, onOutput }: Watcher = {}): Promise<EvalAnswer> {
+export function evalCode(
+  sandbox: ManagedSandbox,
+  request: EvalRequest,
+  { signal, onOutput }: Watcher = {},
+): Promise<EvalAnswer> {
   const { code, language, timeout_secs = DEFAULT_TIMEOUT_SECS, max_output_bytes: maxOutputBytes } = request;
   return sandbox.use(async ({ guest }) => {
     let room = 2 * (maxOutputBytes ?? DEFAULT_MAX_OUTPUT);
@@ -56,7 +82,9 @@ export function evalCode(sandbox: ManagedSandbox, request: EvalRequest, { signal
       ...{ language, signal, timeoutMs: timeout_secs * 1000, onOutput: pass },
       maxOutputBytes: onOutput ? 0 : maxOutputBytes,
     });
-    const error = run.timedOut ? `the code was interrupted at its time limit of ${timeout_secs} s` : run.error;
+    const error = run.timedOut
+      ? `the code was interrupted at its time limit of ${timeout_secs} s`
+      : run.error;
     return {
       ...{ result: run.result, error, traceback: run.traceback, exit_code: error === null ? 0 : 1 },
       ...encode(run, request),
@@ -66,7 +94,12 @@ export function evalCode(sandbox: ManagedSandbox, request: EvalRequest, { signal
   });
 }
 
-async function follow(process: SandboxProcess, output: OutputReader, request: OutputRequest, watcher: Watcher): Promise<ExecAnswer> {
+async function follow(
+  process: SandboxProcess,
+  output: OutputReader,
+  request: OutputRequest,
+  watcher: Watcher,
+): Promise<ExecAnswer> {
   const collected = collectOutput({ maxOutputBytes: request.max_output_bytes });
   watcher.onStart?.(process.pid);
   for await (const piece of output) {
@@ -85,7 +118,12 @@ async function follow(process: SandboxProcess, output: OutputReader, request: Ou
 
 function refused({ message, errno }: GuestRefusal, request: OutputRequest): ExecAnswer {
   const output = { stdout: Buffer.alloc(0), stderr: Buffer.from(`forkd: ${message}\n`), truncated: false };
-  return { ...encode(output, request), exit_code: errno === "ENOENT" ? 127 : 126, timed_out: false, error: message };
+  return {
+    ...encode(output, request),
+    exit_code: errno === "ENOENT" ? 127 : 126,
+    timed_out: false,
+    error: message,
+  };
 }
 
 function encode({ stdout, stderr, truncated }: Output, { encoding }: OutputRequest) {
@@ -94,6 +132,7 @@ function encode({ stdout, stderr, truncated }: Output, { encoding }: OutputReque
 
 function decode(text: string, encoding: OutputRequest["encoding"]): Buffer {
   // Node would skip what it cannot read.
-  if (encoding === "base64" && /[^\w+/=\s-]/.test(text)) throw new ForkdError("FORKD_BAD_INPUT", "stdin is not base64");
+  if (encoding === "base64" && /[^\w+/=\s-]/.test(text))
+    throw new ForkdError("FORKD_BAD_INPUT", "stdin is not base64");
   return Buffer.from(text, encoding);
 }

@@ -5,7 +5,11 @@ import type { FileEntry, GuestFiles } from "../agent/files.js";
 
 /** A guest could list for ever. */
 const MAX_ENTRIES = 200_000;
-const TYPES = { [constants.S_IFREG]: "file", [constants.S_IFDIR]: "directory", [constants.S_IFLNK]: "symlink" } as const;
+const TYPES = {
+  [constants.S_IFREG]: "file",
+  [constants.S_IFDIR]: "directory",
+  [constants.S_IFLNK]: "symlink",
+} as const;
 
 export function describeFile({ name, mode, uid, gid, size, mtimeMs, target }: FileEntry): FileInfo {
   const type = TYPES[mode & constants.S_IFMT] ?? "other";
@@ -17,7 +21,9 @@ export async function listFolder(files: GuestFiles, path: string): Promise<FileI
   const entries: FileInfo[] = [];
   for await (const entry of files.list(path)) {
     if (entries.push(describeFile(entry)) <= MAX_ENTRIES) continue;
-    throw new ForkdError("FORKD_LIMIT", `${path} has more than ${MAX_ENTRIES} entries`, { hint: "Run `find` or `tar` in the sandbox." });
+    throw new ForkdError("FORKD_LIMIT", `${path} has more than ${MAX_ENTRIES} entries`, {
+      hint: "Run `find` or `tar` in the sandbox.",
+    });
   }
   return entries.sort((a, b) => (a.name < b.name ? -1 : 1));
 }

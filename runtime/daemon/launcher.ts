@@ -27,12 +27,19 @@ export class Launcher {
   checkRoom(n: number): void {
     const { maxSandboxes } = this.#context.limits;
     if (this.#count + n <= maxSandboxes) return;
-    throw new ForkdError("FORKD_BUSY", `${this.#count} sandboxes run, and ${n} more would pass the limit of ${maxSandboxes}`, {
-      hint: "Kill or pause some, or raise --max-sandboxes.",
-    });
+    throw new ForkdError(
+      "FORKD_BUSY",
+      `${this.#count} sandboxes run, and ${n} more would pass the limit of ${maxSandboxes}`,
+      {
+        hint: "Kill or pause some, or raise --max-sandboxes.",
+      },
+    );
   }
 
-  async launch(from: Parameters<Engine["fork"]>[0], { settings, processes = [], ...options }: Launch): Promise<Running[]> {
+  async launch(
+    from: Parameters<Engine["fork"]>[0],
+    { settings, processes = [], ...options }: Launch,
+  ): Promise<Running[]> {
     this.checkRoom(options.n);
     const started: Running[] = [];
     const onCreated = (guest: Guest): void => {

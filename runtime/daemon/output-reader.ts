@@ -38,7 +38,8 @@ export class OutputReader implements AsyncIterable<OutputPiece> {
     this.#backlog += costOf(piece);
     this.isBehind ||= this.#backlog > HIGH_WATER;
     this.#wake?.resolve();
-    if (this.#backlog > MAX_BACKLOG) this.detach(new ForkdError("FORKD_LIMIT", "the guest sends output faster than it is read"));
+    if (this.#backlog > MAX_BACKLOG)
+      this.detach(new ForkdError("FORKD_LIMIT", "the guest sends output faster than it is read"));
   }
 
   /** What has arrived is still handed out. */

@@ -41,7 +41,10 @@ export class SandboxProcess {
   /** With a record, the guest has this process already. With a request, it waits for `start`. */
   constructor(agent: Agent, from: ProcessRecord | ProcessRequest) {
     this.#agent = agent;
-    this.#record = "handle" in from ? from : { handle: agent.newHandle(), pid: 0, started_at_unix: unixNow(), request: from };
+    this.#record =
+      "handle" in from
+        ? from
+        : { handle: agent.newHandle(), pid: 0, started_at_unix: unixNow(), request: from };
     this.#program = new GuestProcess(agent, this.#record.handle, (descriptor, data) =>
       this.#onOutput({ stream: descriptor === 1 ? "stdout" : "stderr", data }),
     );
@@ -84,7 +87,13 @@ export class SandboxProcess {
   }
 
   /** Output from now on, after what was kept if `replay` is set. A slow reader holds the process up. */
-  attach({ replay, signal }: { replay?: boolean | undefined; signal?: AbortSignal | undefined } = {}): OutputReader {
+  attach({
+    replay,
+    signal,
+  }: {
+    replay?: boolean | undefined;
+    signal?: AbortSignal | undefined;
+  } = {}): OutputReader {
     const abort = (): void => reader.detach(signal?.reason);
     const reader: OutputReader = new OutputReader(() => {
       if (reader.isDetached) {
@@ -114,9 +123,14 @@ export class SandboxProcess {
 
   /** `group` reaches all that the program started, too. */
   async signal(typed: string, group = true): Promise<void> {
-    const name = typed.trim().toUpperCase().replace(/^(SIG)?/, "SIG");
+    const name = typed
+      .trim()
+      .toUpperCase()
+      .replace(/^(SIG)?/, "SIG");
     if (!Object.hasOwn(constants.signals, name)) {
-      throw new ForkdError("FORKD_BAD_INPUT", `there is no signal ${JSON.stringify(typed.slice(0, 40))}`, { hint: "Name one such as SIGTERM." });
+      throw new ForkdError("FORKD_BAD_INPUT", `there is no signal ${JSON.stringify(typed.slice(0, 40))}`, {
+        hint: "Name one such as SIGTERM.",
+      });
     }
     await this.#program.signal(name as NodeJS.Signals, group);
   }
@@ -131,7 +145,9 @@ export class SandboxProcess {
     const expire = (): void => {
       this.#timedOut = true;
       // A guest that hangs is ended by its watchdog, and `exit` says so.
-      this.#agent.watchdog.during(this.#program.signal("SIGKILL", true).then(() => this.exit)).catch(() => {});
+      this.#agent.watchdog
+        .during(this.#program.signal("SIGKILL", true).then(() => this.exit))
+        .catch(() => {});
     };
     this.#deadline = { at: performance.now() + ms, timer: setTimeout(expire, ms) };
   }

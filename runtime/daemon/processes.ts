@@ -31,11 +31,19 @@ export class Processes {
   }
 
   /** `output` has all from the first byte on, and has to be read or detached. `signal` detaches it. */
-  async startAttached(request: ProcessRequest, signal?: AbortSignal): Promise<{ process: SandboxProcess; output: OutputReader }> {
-    if (!request.args[0]) throw new ForkdError("FORKD_BAD_INPUT", "args names no program", { hint: 'Send args such as ["ls", "-l"].' });
+  async startAttached(
+    request: ProcessRequest,
+    signal?: AbortSignal,
+  ): Promise<{ process: SandboxProcess; output: OutputReader }> {
+    if (!request.args[0])
+      throw new ForkdError("FORKD_BAD_INPUT", "args names no program", {
+        hint: 'Send args such as ["ls", "-l"].',
+      });
     const settings = await this.#guest.processSettings({ ...request, env: { ...this.#env, ...request.env } });
     if (this.#running.size >= MAX_PROCESSES) {
-      throw new ForkdError("FORKD_BUSY", `the sandbox runs ${MAX_PROCESSES} commands, which is the limit`, { hint: "Wait for one to end, or kill one." });
+      throw new ForkdError("FORKD_BUSY", `the sandbox runs ${MAX_PROCESSES} commands, which is the limit`, {
+        hint: "Wait for one to end, or kill one.",
+      });
     }
     const process = new SandboxProcess(this.#guest.agent, request);
     const output = process.attach({ signal });

@@ -1,5 +1,11 @@
 import { randomBytes } from "node:crypto";
-import { type ForkRequest, type ResumeRequest, type SandboxSettings, type SpawnRequest, sandboxSettingsSchema } from "../../schemas/daemon-api.js";
+import {
+  type ForkRequest,
+  type ResumeRequest,
+  type SandboxSettings,
+  type SpawnRequest,
+  sandboxSettingsSchema,
+} from "../../schemas/daemon-api.js";
 import { ForkdError } from "../../schemas/errors.js";
 import type { WorkOptions } from "../../schemas/progress.js";
 import type { Snapshot } from "../../store/types.js";
@@ -55,13 +61,20 @@ export class Sandboxes {
     const sandbox = this.#byId.get(id);
     if (sandbox) return sandbox;
     const ending = this.#endings.get(id);
-    throw new ForkdError("FORKD_NO_SUCH_SANDBOX", ending ? `the sandbox ${id} has ended: ${ending.message}` : `there is no sandbox ${id}`, {
-      hint: ending?.hint ?? "`forkd ls` lists the sandboxes.",
-    });
+    throw new ForkdError(
+      "FORKD_NO_SUCH_SANDBOX",
+      ending ? `the sandbox ${id} has ended: ${ending.message}` : `there is no sandbox ${id}`,
+      {
+        hint: ending?.hint ?? "`forkd ls` lists the sandboxes.",
+      },
+    );
   }
 
   /** Fetches a missing snapshot first. Resolves when all answer; if one fails, none is left. */
-  async spawn(request: SpawnRequest, options: WorkOptions & { processes?: ProcessRecord[] } = {}): Promise<ManagedSandbox[]> {
+  async spawn(
+    request: SpawnRequest,
+    options: WorkOptions & { processes?: ProcessRecord[] } = {},
+  ): Promise<ManagedSandbox[]> {
     const { n = 1, pull, reboot } = request;
     const [tag, settings] = [request.snapshot_tag.trim(), sandboxSettingsSchema.parse(request)];
     this.#checkLifetime(settings.ttl_secs);
@@ -71,12 +84,20 @@ export class Sandboxes {
   }
 
   /** Children of a running sandbox as it is now, with its settings and its processes. No tag is made. */
-  async fork(id: string, { n = 1, ttl_secs }: ForkRequest, options: WorkOptions = {}): Promise<ManagedSandbox[]> {
+  async fork(
+    id: string,
+    { n = 1, ttl_secs }: ForkRequest,
+    options: WorkOptions = {},
+  ): Promise<ManagedSandbox[]> {
     const source = this.get(id);
     const { snapshot_tag, settings: own } = source.record;
     // The source holds its host ports.
     const publish = own.network?.publish?.map((port) => ({ ...port, host_port: undefined }));
-    const settings = { ...own, ttl_secs: ttl_secs ?? own.ttl_secs, network: own.network && { ...own.network, publish } };
+    const settings = {
+      ...own,
+      ttl_secs: ttl_secs ?? own.ttl_secs,
+      network: own.network && { ...own.network, publish },
+    };
     this.#checkLifetime(ttl_secs);
     this.#launcher.checkRoom(n);
     const started = await source.use(({ guest, processes: table }) => {
@@ -86,7 +107,10 @@ export class Sandboxes {
       };
       return this.#context.captures.run(() =>
         guest.brancher.take({ ...options, onBegun }, ({ snapshot }) =>
-          this.#launcher.launch({ snapshot, platform: guest.origin.platform }, { ...options, n, settings, processes }),
+          this.#launcher.launch(
+            { snapshot, platform: guest.origin.platform },
+            { ...options, n, settings, processes },
+          ),
         ),
       );
     });
@@ -100,7 +124,9 @@ export class Sandboxes {
       const { state, engine, limits } = this.#context;
       if (sandbox.keeper) {
         const { name } = sandbox.keeper;
-        throw new ForkdError("FORKD_IN_USE", `the sandbox ${id} belongs to the workspace ${name}`, { hint: `Run \`forkd workspace suspend ${name}\`.` });
+        throw new ForkdError("FORKD_IN_USE", `the sandbox ${id} belongs to the workspace ${name}`, {
+          hint: `Run \`forkd workspace suspend ${name}\`.`,
+        });
       }
       await this.#shelve(sandbox, isPaused(id), async (snapshot, processes) => {
         const endsAtMs = Date.now() + limits.keepPausedMs;
@@ -118,7 +144,11 @@ export class Sandboxes {
   }
 
   /** It has its id, token, settings and processes again, and a new lifetime. If this fails, it stays paused. */
-  resume(id: string, { ttl_secs, reboot }: ResumeRequest = {}, options: WorkOptions = {}): Promise<ManagedSandbox> {
+  resume(
+    id: string,
+    { ttl_secs, reboot }: ResumeRequest = {},
+    options: WorkOptions = {},
+  ): Promise<ManagedSandbox> {
     return this.#change(id, async (sandbox) => {
       if (sandbox.running) throw new ForkdError("FORKD_WRONG_STATE", `the sandbox ${id} is running`);
       this.#checkLifetime(ttl_secs);
@@ -132,7 +162,11 @@ export class Sandboxes {
   }
 
   /** Ends a sandbox once `save` has stored it. If that fails, it runs on. */
-  retire(id: string, reason: ForkdError, save: (snapshot: Snapshot, processes: ProcessRecord[]) => Promise<void>): Promise<ManagedSandbox> {
+  retire(
+    id: string,
+    reason: ForkdError,
+    save: (snapshot: Snapshot, processes: ProcessRecord[]) => Promise<void>,
+  ): Promise<ManagedSandbox> {
     return this.#change(id, async (sandbox) => {
       await this.#shelve(sandbox, reason, save);
       this.#forget(sandbox, reason);
@@ -173,7 +207,11 @@ export class Sandboxes {
     );
   }
 
-  #shelve(sandbox: ManagedSandbox, reason: ForkdError, save: Parameters<Sandboxes["retire"]>[2]): Promise<void> {
+  #shelve(
+    sandbox: ManagedSandbox,
+    reason: ForkdError,
+    save: Parameters<Sandboxes["retire"]>[2],
+  ): Promise<void> {
     return sandbox.use(({ guest, processes }) => {
       const finish = async (snapshot: Snapshot): Promise<void> => {
         await save(snapshot, processes.records);
@@ -233,7 +271,8 @@ export class Sandboxes {
     sandbox.running = undefined;
     if (!this.#byId.delete(sandbox.id)) return;
     if (sandbox.record.branch_count > 0) this.#context.noteGarbage();
-    if (reason.code !== "FORKD_NO_SUCH_SANDBOX") this.#context.log.warn({ sandbox: sandbox.id, reason: reason.message }, "a sandbox stopped");
+    if (reason.code !== "FORKD_NO_SUCH_SANDBOX")
+      this.#context.log.warn({ sandbox: sandbox.id, reason: reason.message }, "a sandbox stopped");
     this.#endings.set(sandbox.id, reason);
     for (const id of this.#endings.keys()) {
       if (this.#endings.size <= KEPT_ENDINGS) break;

@@ -77,15 +77,20 @@ export async function openServices(options: ServiceOptions = {}): Promise<Servic
     await unlock();
     throw error;
   }
+  let closing: Promise<void> | undefined;
+  const close = async (): Promise<void> => {
+    await collector.stop();
+    const running = sandboxes.list().filter((sandbox) => sandbox.running);
+    await Promise.allSettled(running.map(({ id }) => sandboxes.kill(id, "the daemon stopped")));
+    await engine.close();
+    await state.save().finally(unlock);
+  };
   return {
     ...{ engine, sandboxes, snapshots, workspaces, captures, collector, limits, log },
     branches: new Branches(context, sandboxes, snapshots),
-    async close() {
-      await collector.stop();
-      const running = sandboxes.list().filter((sandbox) => sandbox.running);
-      await Promise.allSettled(running.map(({ id }) => sandboxes.kill(id, "the daemon stopped")));
-      await engine.close();
-      await state.save().finally(unlock);
+    close() {
+      closing ??= close();
+      return closing;
     },
   };
 }

@@ -1,6 +1,12 @@
 import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
-import type { BootRequest, PullRequest, PushRequest, SnapshotInfo, TransferResult } from "../../schemas/daemon-api.js";
+import type {
+  BootRequest,
+  PullRequest,
+  PushRequest,
+  SnapshotInfo,
+  TransferResult,
+} from "../../schemas/daemon-api.js";
 import { ForkdError } from "../../schemas/errors.js";
 import { parseHubUrl, qualify } from "../../schemas/hub-url.js";
 import type { WorkOptions } from "../../schemas/progress.js";
@@ -31,7 +37,9 @@ export class Snapshots {
   /** By tag. */
   async list(): Promise<SnapshotInfo[]> {
     const stored = (await this.#store.listTags()).filter(({ tag }) => !this.#pending.has(tag));
-    return [...stored.map((summary) => this.#infoOf(summary)), ...this.#pending.values()].sort((a, b) => (a.tag < b.tag ? -1 : 1));
+    return [...stored.map((summary) => this.#infoOf(summary)), ...this.#pending.values()].sort((a, b) =>
+      a.tag < b.tag ? -1 : 1,
+    );
   }
 
   async get(name: string): Promise<SnapshotInfo> {
@@ -45,17 +53,29 @@ export class Snapshots {
 
   checkWhole(tag: string): void {
     if (this.#pending.get(tag)?.status !== "writing") return;
-    throw new ForkdError("FORKD_IN_USE", `the snapshot ${tag} is still being written`, { hint: "Wait until its status is ready." });
+    throw new ForkdError("FORKD_IN_USE", `the snapshot ${tag} is still being written`, {
+      hint: "Wait until its status is ready.",
+    });
   }
 
   /** Lists `tag` as `writing` while `write` runs. If that marks it as `failed`, it stays listed. */
-  async create<T>(tag: string, { replace }: { replace?: boolean | undefined }, write: (pending: SnapshotInfo) => Promise<T>): Promise<T> {
+  async create<T>(
+    tag: string,
+    { replace }: { replace?: boolean | undefined },
+    write: (pending: SnapshotInfo) => Promise<T>,
+  ): Promise<T> {
     this.checkWhole(tag);
     this.#checkFree(tag);
     const isTaken = !replace && (await this.#store.getTag(tag));
     this.checkWhole(tag);
     if (isTaken) throw tagExists(tag);
-    const pending: SnapshotInfo = { tag, dir: this.#folder, created_at_unix: unixNow(), status: "writing", bootable: false };
+    const pending: SnapshotInfo = {
+      tag,
+      dir: this.#folder,
+      created_at_unix: unixNow(),
+      status: "writing",
+      bootable: false,
+    };
     this.#pending.set(tag, pending);
     try {
       return await write(pending);
@@ -68,25 +88,37 @@ export class Snapshots {
   }
 
   /** Boots a root file system that lies on this host. */
-  async boot({ rootfs, kernel, memory_mib, vcpus, ...request }: BootRequest, options: WorkOptions = {}): Promise<SnapshotInfo> {
+  async boot(
+    { rootfs, kernel, memory_mib, vcpus, ...request }: BootRequest,
+    options: WorkOptions = {},
+  ): Promise<SnapshotInfo> {
     const tag = parseLocalTag(request.tag);
     const missing = [rootfs, kernel].find((path) => path !== undefined && !existsSync(path));
-    if (missing !== undefined) throw new ForkdError("FORKD_BAD_INPUT", `the daemon's host has no file ${JSON.stringify(missing)}`);
+    if (missing !== undefined)
+      throw new ForkdError("FORKD_BAD_INPUT", `the daemon's host has no file ${JSON.stringify(missing)}`);
     const { fromImage } = await import("../bake/from-image.js");
-    await this.create(tag, {}, () => fromImage(this.#context.engine, resolve(rootfs), { ...options, tag, memoryMib: memory_mib, vcpus }));
-    const warning = kernel && "kernel was not used: guests boot the daemon's own, which `serve --kernel` chooses";
+    await this.create(tag, {}, () =>
+      fromImage(this.#context.engine, resolve(rootfs), { ...options, tag, memoryMib: memory_mib, vcpus }),
+    );
+    const warning =
+      kernel && "kernel was not used: guests boot the daemon's own, which `serve --kernel` chooses";
     return { ...(await this.get(tag)), warning };
   }
 
   async compact(name: string, to: string, options: WorkOptions = {}): Promise<SnapshotInfo> {
     const tag = parseLocalTag(to);
     if (tag === name) throw new ForkdError("FORKD_BAD_INPUT", "the two tags have to differ");
-    await this.create(tag, {}, async () => this.#store.compact(await this.#snapshot(name), { ...options, tag }));
+    await this.create(tag, {}, async () =>
+      this.#store.compact(await this.#snapshot(name), { ...options, tag }),
+    );
     return { ...(await this.get(tag)), branched_from: `compact:${name}` };
   }
 
   /** No other tag and no sandbox is harmed. Tags that were declared over it are only a reason to ask first. */
-  async delete(name: string, { cascade, force }: { cascade?: boolean | undefined; force?: boolean | undefined } = {}): Promise<void> {
+  async delete(
+    name: string,
+    { cascade, force }: { cascade?: boolean | undefined; force?: boolean | undefined } = {},
+  ): Promise<void> {
     if (cascade && force) throw new ForkdError("FORKD_BAD_INPUT", "cascade and force exclude each other");
     this.checkWhole(name);
     if (this.#pending.delete(name)) return;
@@ -95,12 +127,20 @@ export class Snapshots {
     const target = this.#find(name, tags);
     this.#checkFree(target.tag);
     const head = target.links.at(-1);
-    const descendants = tags.filter(({ tag, links }) => head && links.slice(0, -1).includes(head) && !this.#ownerOf(tag));
-    const declared = descendants.map((summary) => this.#infoOf(summary)).filter((info) => info.parent_tag || !info.branched_from);
+    const descendants = tags.filter(
+      ({ tag, links }) => head && links.slice(0, -1).includes(head) && !this.#ownerOf(tag),
+    );
+    const declared = descendants
+      .map((summary) => this.#infoOf(summary))
+      .filter((info) => info.parent_tag || !info.branched_from);
     if (declared.length > 0 && !cascade && !force) {
-      throw new ForkdError("FORKD_IN_USE", `${target.tag} has dependents: ${declared.map(({ tag }) => tag).join(", ")}`, {
-        hint: "cascade=true removes them too. With force=true they stay, and go on working.",
-      });
+      throw new ForkdError(
+        "FORKD_IN_USE",
+        `${target.tag} has dependents: ${declared.map(({ tag }) => tag).join(", ")}`,
+        {
+          hint: "cascade=true removes them too. With force=true they stay, and go on working.",
+        },
+      );
     }
     for (const { tag } of [...(cascade ? descendants : []), target]) {
       await this.#store.removeTag(tag);
@@ -109,9 +149,18 @@ export class Snapshots {
     noteGarbage();
   }
 
-  async pull({ reference, tag, force, restore }: PullRequest, options: WorkOptions = {}): Promise<TransferResult> {
+  async pull(
+    { reference, tag, force, restore }: PullRequest,
+    options: WorkOptions = {},
+  ): Promise<TransferResult> {
     if (tag !== undefined) this.#checkFree(tag.trim());
-    const result = await pull(this.#store, reference, { ...options, ...this.#context.hub, tag, force, restore });
+    const result = await pull(this.#store, reference, {
+      ...options,
+      ...this.#context.hub,
+      tag,
+      force,
+      restore,
+    });
     const bytes = { transferred_bytes: result.downloadedBytes, reused_bytes: result.reusedBytes };
     return { tag: result.name, reference: result.reference, digest: result.snapshot.digest, ...bytes };
   }
@@ -165,10 +214,15 @@ export class Snapshots {
 
   #checkFree(tag: string): void {
     const owner = this.#ownerOf(tag);
-    if (owner) throw new ForkdError("FORKD_IN_USE", `${tag} holds the state of ${owner}`, { hint: "It goes when that is deleted." });
+    if (owner)
+      throw new ForkdError("FORKD_IN_USE", `${tag} holds the state of ${owner}`, {
+        hint: "It goes when that is deleted.",
+      });
   }
 }
 
 function noSuchSnapshot(name: string): ForkdError {
-  return new ForkdError("FORKD_NO_SUCH_TAG", `there is no snapshot ${name}`, { hint: "`forkd images` lists the tags." });
+  return new ForkdError("FORKD_NO_SUCH_TAG", `there is no snapshot ${name}`, {
+    hint: "`forkd images` lists the tags.",
+  });
 }

@@ -41,7 +41,9 @@ export async function startDaemon(options: DaemonOptions = {}): Promise<RunningD
     const auditPath = options.auditLog ?? join(services.engine.store.home, "daemon/audit.log");
     await mkdir(dirname(auditPath), { recursive: true, mode: 0o700 });
     const audit = new AuditFile(auditPath, services.log);
-    const answer = getRequestListener(createApp(services, token, audit).fetch, { overrideGlobalObjects: false });
+    const answer = getRequestListener(createApp(services, token, audit).fetch, {
+      overrideGlobalObjects: false,
+    });
     const listener = await listen({ bind, tls, errorCode: "FORKD_DAEMON_CONFIG" }, answer).catch((error) => {
       audit.close();
       throw error;
@@ -55,7 +57,10 @@ export async function startDaemon(options: DaemonOptions = {}): Promise<RunningD
         return listener.reload();
       },
       stop({ drainMs = DAEMON_DEFAULTS.drainMs } = {}) {
-        stopping ??= listener.close(drainMs).then(services.close).finally(() => audit.close());
+        stopping ??= listener
+          .close(drainMs)
+          .then(services.close)
+          .finally(() => audit.close());
         return stopping;
       },
     };

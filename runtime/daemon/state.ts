@@ -1,6 +1,11 @@
 import { readFile, rm } from "node:fs/promises";
 import { z } from "zod";
-import { branchFactsSchema, processRequestSchema, sandboxSettingsSchema, workspaceNameSchema } from "../../schemas/daemon-api.js";
+import {
+  branchFactsSchema,
+  processRequestSchema,
+  sandboxSettingsSchema,
+  workspaceNameSchema,
+} from "../../schemas/daemon-api.js";
 import { ForkdError, hasErrno } from "../../schemas/errors.js";
 import { writeDurably } from "../../store/durable.js";
 import { oneAtATime } from "../deferred.js";
@@ -107,7 +112,9 @@ export class State {
       return fileSchema.parse(json);
     } catch (cause) {
       if (Number(json?.version) > VERSION) {
-        throw new ForkdError("FORKD_NEWER_FORMAT", `${this.#path} is from a later release`, { hint: "Upgrade forkd." });
+        throw new ForkdError("FORKD_NEWER_FORMAT", `${this.#path} is from a later release`, {
+          hint: "Upgrade forkd.",
+        });
       }
       throw new ForkdError("FORKD_DAEMON_CONFIG", `${this.#path} is damaged, or is another program's`, {
         hint: "It has been left as it is. Name another file with --state. forkd 0.5's state is not read.",

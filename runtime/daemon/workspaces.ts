@@ -1,5 +1,9 @@
 import { createHash, randomBytes } from "node:crypto";
-import { sandboxSettingsSchema, type WorkspaceInfo, type WorkspaceRequest } from "../../schemas/daemon-api.js";
+import {
+  sandboxSettingsSchema,
+  type WorkspaceInfo,
+  type WorkspaceRequest,
+} from "../../schemas/daemon-api.js";
 import { ForkdError } from "../../schemas/errors.js";
 import type { WorkOptions } from "../../schemas/progress.js";
 import { tagExists } from "../branch.js";
@@ -31,7 +35,8 @@ export class Workspaces {
   /** A kill between a first state tag and its record must not hide that state. */
   async load(): Promise<void> {
     const tags = new Set((await this.#context.engine.store.listTags()).map(({ tag }) => tag));
-    for (const record of this.#context.state.workspaces.values()) record.has_state ||= tags.has(stateTag(record.name));
+    for (const record of this.#context.state.workspaces.values())
+      record.has_state ||= tags.has(stateTag(record.name));
   }
 
   list(): WorkspaceInfo[] {
@@ -39,7 +44,8 @@ export class Workspaces {
   }
 
   get(name: string): WorkspaceInfo {
-    const { id, source_snapshot_tag, created_at_unix, last_active_unix, has_state, is_suspended } = this.#record(name);
+    const { id, source_snapshot_tag, created_at_unix, last_active_unix, has_state, is_suspended } =
+      this.#record(name);
     const live = this.#live(name);
     return {
       ...{ id, name, source_snapshot_tag, created_at_unix, last_active_unix },
@@ -53,11 +59,18 @@ export class Workspaces {
     const { state, engine } = this.#context;
     const { name } = request;
     return this.#change(name, async () => {
-      if (state.workspaces.has(name)) throw new ForkdError("FORKD_IN_USE", `there is a workspace ${name} already`, { hint: "Resume it, or choose another name." });
+      if (state.workspaces.has(name))
+        throw new ForkdError("FORKD_IN_USE", `there is a workspace ${name} already`, {
+          hint: "Resume it, or choose another name.",
+        });
       if (await engine.store.getTag(stateTag(name))) throw tagExists(stateTag(name));
       const [sandbox] = (await this.#sandboxes.spawn(request, options)) as [ManagedSandbox];
       const record = {
-        ...{ id: `ws-${randomBytes(6).toString("hex")}`, name, source_snapshot_tag: sandbox.record.snapshot_tag },
+        ...{
+          id: `ws-${randomBytes(6).toString("hex")}`,
+          name,
+          source_snapshot_tag: sandbox.record.snapshot_tag,
+        },
         ...{ created_at_unix: unixNow(), last_active_unix: unixNow(), has_state: false, is_suspended: false },
         ...{ settings: sandboxSettingsSchema.parse(request), processes: [] },
       };
@@ -71,10 +84,17 @@ export class Workspaces {
     return this.#change(name, async () => {
       const [record, live] = [this.#record(name), this.#live(name)];
       if (!live) throw new ForkdError("FORKD_WRONG_STATE", `the workspace ${name} is not running`);
-      const reason = new ForkdError("FORKD_NO_SUCH_SANDBOX", `its workspace ${name} was suspended`, { hint: `Run \`forkd workspace resume ${name}\`.` });
+      const reason = new ForkdError("FORKD_NO_SUCH_SANDBOX", `its workspace ${name} was suspended`, {
+        hint: `Run \`forkd workspace resume ${name}\`.`,
+      });
       await this.#sandboxes.retire(live.id, reason, async (snapshot, processes) => {
         await engine.store.setTag(stateTag(name), snapshot, { replace: true });
-        Object.assign(record, { has_state: true, is_suspended: true, last_active_unix: unixNow(), processes });
+        Object.assign(record, {
+          has_state: true,
+          is_suspended: true,
+          last_active_unix: unixNow(),
+          processes,
+        });
         noteGarbage();
         await state.save().catch((error) => {
           record.is_suspended = false;
@@ -89,8 +109,11 @@ export class Workspaces {
   resume(name: string, options: WorkOptions & { reboot?: boolean | undefined } = {}): Promise<WorkspaceInfo> {
     return this.#change(name, async () => {
       const record = this.#record(name);
-      if (this.#live(name)) throw new ForkdError("FORKD_WRONG_STATE", `the workspace ${name} is running already`);
-      const source = record.has_state ? ({ snapshot_tag: stateTag(name), pull: "never" } as const) : { snapshot_tag: record.source_snapshot_tag };
+      if (this.#live(name))
+        throw new ForkdError("FORKD_WRONG_STATE", `the workspace ${name} is running already`);
+      const source = record.has_state
+        ? ({ snapshot_tag: stateTag(name), pull: "never" } as const)
+        : { snapshot_tag: record.source_snapshot_tag };
       // A stale record may be older than the state tag.
       const processes = record.is_suspended ? record.processes : [];
       const request = { ...record.settings, ...source, reboot: options.reboot };
@@ -135,11 +158,16 @@ export class Workspaces {
   #record(name: string): WorkspaceRecord {
     const record = this.#context.state.workspaces.get(name);
     if (record) return record;
-    throw new ForkdError("FORKD_NO_SUCH_WORKSPACE", `there is no workspace ${name}`, { hint: "`forkd workspace list` lists them." });
+    throw new ForkdError("FORKD_NO_SUCH_WORKSPACE", `there is no workspace ${name}`, {
+      hint: "`forkd workspace list` lists them.",
+    });
   }
 
   async #change<T>(name: string, work: () => Promise<T>): Promise<T> {
-    if (this.#changing.has(name)) throw new ForkdError("FORKD_IN_USE", `the workspace ${name} is being changed`, { hint: "Try again in a moment." });
+    if (this.#changing.has(name))
+      throw new ForkdError("FORKD_IN_USE", `the workspace ${name} is being changed`, {
+        hint: "Try again in a moment.",
+      });
     this.#changing.add(name);
     return work().finally(() => this.#changing.delete(name));
   }

@@ -1,6 +1,10 @@
 import { z } from "zod";
 
-const path = z.string().min(1).max(4096).regex(/^[^\0]*$/, "a path cannot hold a NUL byte");
+const path = z
+  .string()
+  .min(1)
+  .max(4096)
+  .regex(/^[^\0]*$/, "a path cannot hold a NUL byte");
 const mode = z.int().min(0).max(0o7777);
 
 export const pathRequestSchema = z.object({

@@ -14,7 +14,9 @@ export const processRequestSchema = z.object({
   user: z.string().optional(),
   open_stdin: z.boolean().optional().describe("Input will be sent. Otherwise it reads /dev/null"),
   terminal: terminalSizeSchema.optional(),
-  timeout_secs: timeoutSecsSchema.optional().describe("Then it is killed with all that it started; 0 for never"),
+  timeout_secs: timeoutSecsSchema
+    .optional()
+    .describe("Then it is killed with all that it started; 0 for never"),
   label: z.string().max(256).optional(),
 });
 
@@ -23,7 +25,10 @@ const outputRequestSchema = z.object({
   max_output_bytes: z.int().min(0).max(MAX_OUTPUT_BYTES).optional(),
 });
 
-export const execRequestSchema = processRequestSchema.extend({ stdin: z.string().optional(), ...outputRequestSchema.shape });
+export const execRequestSchema = processRequestSchema.extend({
+  stdin: z.string().optional(),
+  ...outputRequestSchema.shape,
+});
 
 const outputSchema = z.object({
   stdout: z.string(),

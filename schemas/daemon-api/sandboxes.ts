@@ -18,7 +18,9 @@ export const sandboxSettingsSchema = z.object({
   network: networkSchema.optional(),
   env: envSchema.refine(isSmall, tooLarge).optional().describe("For every command"),
   metadata: z.record(z.string(), z.string()).refine(isSmall, tooLarge).optional(),
-  ttl_secs: ttl.optional().describe("Without one, it ends once it has been idle for the daemon's --idle-timeout"),
+  ttl_secs: ttl
+    .optional()
+    .describe("Without one, it ends once it has been idle for the daemon's --idle-timeout"),
   on_timeout: z.enum(["kill", "pause"]).optional(),
 });
 
@@ -31,7 +33,11 @@ const sourceSchema = rebootSchema.extend({
   pull: z.enum(["missing", "always", "never"]).optional(),
 });
 
-export const spawnRequestSchema = z.object({ ...sourceSchema.shape, n: count, ...sandboxSettingsSchema.shape });
+export const spawnRequestSchema = z.object({
+  ...sourceSchema.shape,
+  n: count,
+  ...sandboxSettingsSchema.shape,
+});
 export const forkRequestSchema = z.object({ n: count, ttl_secs: ttl.optional() });
 export const lifetimeRequestSchema = z.object({ ttl_secs: ttl.describe("From now") });
 export const resumeRequestSchema = rebootSchema.extend({ ttl_secs: ttl.optional() });
@@ -66,7 +72,9 @@ export const pongSchema = z.object({
   latency_ms: z.number(),
 });
 
-export const workspaceNameSchema = z.string().regex(/^[A-Za-z0-9_-]{1,64}$/, "use 1 to 64 letters, digits, - and _");
+export const workspaceNameSchema = z
+  .string()
+  .regex(/^[A-Za-z0-9_-]{1,64}$/, "use 1 to 64 letters, digits, - and _");
 
 export const workspaceRequestSchema = z.object({
   name: workspaceNameSchema,

@@ -6,7 +6,10 @@ const flag = z.boolean().optional();
 
 export const branchRequestSchema = z.object({
   tag: name.optional(),
-  mode: z.enum(["full", "diff", "live"]).optional().describe("Every mode stores a link while the source runs"),
+  mode: z
+    .enum(["full", "diff", "live"])
+    .optional()
+    .describe("Every mode stores a link while the source runs"),
   wait: flag.describe("With false, and the mode live, the answer is 202 as soon as the source runs again"),
   replace: flag.describe("Lets the tag move from another snapshot"),
   parent_tag: name.optional(),
@@ -15,15 +18,17 @@ export const branchRequestSchema = z.object({
   measure_diff: flag,
 });
 
-export const branchFactsSchema = z.object({
-  branched_from: z.string(),
-  parent_tag: z.string(),
-  pause_ms: z.int().describe("Rounded up"),
-  pause_us: z.int(),
-  diff_ms: z.int().describe("From the pause until the tag was durable"),
-  diff_physical_bytes: z.int().describe("The new link, as stored"),
-  diff_logical_bytes: z.int().describe("The pages that had changed"),
-}).partial();
+export const branchFactsSchema = z
+  .object({
+    branched_from: z.string(),
+    parent_tag: z.string(),
+    pause_ms: z.int().describe("Rounded up"),
+    pause_us: z.int(),
+    diff_ms: z.int().describe("From the pause until the tag was durable"),
+    diff_physical_bytes: z.int().describe("The new link, as stored"),
+    diff_logical_bytes: z.int().describe("The pages that had changed"),
+  })
+  .partial();
 
 export const snapshotInfoSchema = z.object({
   tag: z.string(),
@@ -59,7 +64,12 @@ export const bootRequestSchema = z.object({
 });
 
 export const compactRequestSchema = z.object({ to: name });
-export const pullRequestSchema = z.object({ reference: name, tag: name.optional(), force: flag, restore: flag });
+export const pullRequestSchema = z.object({
+  reference: name,
+  tag: name.optional(),
+  force: flag,
+  restore: flag,
+});
 
 export const pushRequestSchema = z.object({
   reference: name,

@@ -1,10 +1,10 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import type { HubOptions } from "../../../hub/options.js";
-import { ForkdError } from "../../../schemas/errors.js";
 import { formatBytes } from "../../../schemas/format-bytes.js";
 import { HUB_DEFAULTS, LARGEST_BLOB_BYTES } from "../../../schemas/hub-defaults.js";
 import { integerIn } from "../../options.js";
 import { addExamples, printLine } from "../../output.js";
+import { stopSignal, tlsOf } from "../../serving.js";
 import { type HubFlags, locationOf, parseDuration, parseSize, withHubFlags } from "./shared.js";
 
 type Flags = HubFlags &
@@ -58,25 +58,16 @@ export function define(command: Command): void {
 }
 
 async function serve(flags: Flags): Promise<void> {
-  const { tlsCert: cert, tlsKey: key } = flags;
-  if (Boolean(cert) !== Boolean(key))
-    throw new ForkdError("FORKD_USAGE", "--tls-cert and --tls-key go together");
+  const tls = tlsOf(flags);
   const { startHub } = await import("../../../hub/start-hub.js");
   const hub = await startHub({
     ...flags,
     ...locationOf(flags),
     adminToken: process.env.FORKD_HUB_ADMIN_TOKEN,
-    tls: cert && key ? { cert, key } : undefined,
+    tls,
     maxBlobBytes: flags.maxBlobSize,
   });
-  // A second signal finds no handler, and ends the process at once.
-  const signalled = new Promise<void>((resolve) => {
-    const stop = (): void => {
-      process.off("SIGINT", stop).off("SIGTERM", stop);
-      resolve();
-    };
-    process.on("SIGINT", stop).on("SIGTERM", stop);
-  });
+  const signalled = stopSignal();
   // `reload` has logged why, and the hub goes on with the certificate that it had.
   process.on("SIGHUP", () => hub.reload().catch(() => {}));
 

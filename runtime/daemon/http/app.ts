@@ -33,7 +33,9 @@ export function createApp(services: Services, token: string | undefined, audit: 
     return next();
   });
   app.get("/version", (c) => sendJson(c, 200, { version, api: "v1" }));
-  app.get("/metrics", async (c) => send(c, 200, { "content-type": metrics.registry.contentType }, await metrics.registry.metrics()));
+  app.get("/metrics", async (c) =>
+    send(c, 200, { "content-type": metrics.registry.contentType }, await metrics.registry.metrics()),
+  );
   const groups = {
     Sandboxes: sandboxEndpoints(services),
     Commands: processEndpoints(services),
@@ -42,7 +44,12 @@ export function createApp(services: Services, token: string | undefined, audit: 
     Workspaces: workspaceEndpoints(services),
   };
   addEndpoints(app, Object.values(groups).flat(), services.log);
-  const facts = { root: API_ROOT, errorBody: errorBodySchema, title: "forkd daemon", description: "Sandboxes, their commands and files, snapshots and workspaces." };
+  const facts = {
+    root: API_ROOT,
+    errorBody: errorBodySchema,
+    title: "forkd daemon",
+    description: "Sandboxes, their commands and files, snapshots and workspaces.",
+  };
   app.get(`${API_ROOT}/openapi.json`, async (c) => sendJson(c, 200, await describeOperations(groups, facts)));
 
   const sendError = (error: unknown, c: DaemonContext): Response => {
@@ -50,7 +57,12 @@ export function createApp(services: Services, token: string | undefined, audit: 
     if (status === 500) services.log.error({ err: error, path: c.req.path }, "a request failed");
     return sendJson(c, status, body, status === 401 ? { "www-authenticate": "Bearer" } : {});
   };
-  app.notFound((c) => sendError(new RequestError(404, "the daemon has no such route", `${API_ROOT}/openapi.json lists its API.`), c));
+  app.notFound((c) =>
+    sendError(
+      new RequestError(404, "the daemon has no such route", `${API_ROOT}/openapi.json lists its API.`),
+      c,
+    ),
+  );
   app.onError(sendError);
   return app;
 }

@@ -39,9 +39,12 @@ export interface Endpoint<
   }): z.output<Answer> | Promise<z.output<Answer>>;
 }
 
-export function endpoint<Path extends string, Query extends z.ZodObject, Body extends z.ZodType, Answer extends z.ZodType>(
-  definition: Endpoint<Path, Query, Body, Answer>,
-): Endpoint {
+export function endpoint<
+  Path extends string,
+  Query extends z.ZodObject,
+  Body extends z.ZodType,
+  Answer extends z.ZodType,
+>(definition: Endpoint<Path, Query, Body, Answer>): Endpoint {
   return definition as unknown as Endpoint;
 }
 
@@ -51,18 +54,29 @@ const refusals: BodyRefusals = {
 };
 
 export function addEndpoints(app: DaemonApp, endpoints: Endpoint[], log: Logger): void {
-  for (const each of endpoints) app.on(each.method, API_ROOT + each.path.replace(/{(\w+)}/g, ":$1"), (c) => answer(c, each, log));
+  for (const each of endpoints)
+    app.on(each.method, API_ROOT + each.path.replace(/{(\w+)}/g, ":$1"), (c) => answer(c, each, log));
 }
 
 async function answer(c: DaemonContext, each: Endpoint, log: Logger): Promise<Response> {
   const { incoming, outgoing } = c.env;
-  const reply = new Reply(outgoing, each.status ?? 200, Boolean(each.events && incoming.headers.accept?.includes(EVENTS_TYPE)));
+  const reply = new Reply(
+    outgoing,
+    each.status ?? 200,
+    Boolean(each.events && incoming.headers.accept?.includes(EVENTS_TYPE)),
+  );
   try {
     const query = each.query ? checked(each.query, c.req.query()) : {};
     const body = each.body && checked(each.body, await readJson(incoming));
     // A command may be silent for hours. TCP's own probes find a client that is gone.
     incoming.socket.setTimeout(0).setKeepAlive(true, 60_000);
-    const value = await each.handle({ params: c.req.param(), query, body, bytes: chunksOfBody(incoming, refusals), reply });
+    const value = await each.handle({
+      params: c.req.param(),
+      query,
+      body,
+      bytes: chunksOfBody(incoming, refusals),
+      reply,
+    });
     if (reply.wantsEvents) reply.emit({ type: "result", value });
     else if (each.bytes !== "answer") return each.answer ? sendJson(c, reply.status, value) : send(c, 204);
   } catch (error) {
@@ -103,5 +117,9 @@ function checked<Schema extends z.ZodType>(schema: Schema, input: unknown): z.ou
   if (result.success) return result.data;
   const [{ code, path, message }] = result.error.issues as [z.core.$ZodIssue];
   const status = code === "invalid_type" || code === "invalid_value" ? 422 : 400;
-  throw new RequestError(status, `${path.join(".").slice(0, 200) || "the body"}: ${message}`, `${API_ROOT}/openapi.json describes the API.`);
+  throw new RequestError(
+    status,
+    `${path.join(".").slice(0, 200) || "the body"}: ${message}`,
+    `${API_ROOT}/openapi.json describes the API.`,
+  );
 }

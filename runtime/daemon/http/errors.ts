@@ -33,21 +33,42 @@ const STATUSES: Statuses = {
   FORKD_NO_SPACE: 507,
 };
 
-const ERRNO_STATUSES: Record<string, number> = { EACCES: 403, EPERM: 403, ENOENT: 404, EEXIST: 409, ESRCH: 409, EPIPE: 409, ENOSPC: 507 };
+const ERRNO_STATUSES: Record<string, number> = {
+  EACCES: 403,
+  EPERM: 403,
+  ENOENT: 404,
+  EEXIST: 409,
+  ESRCH: 409,
+  EPIPE: 409,
+  ENOSPC: 507,
+};
 
 /** A refusal of the request itself, before any service saw it. */
 export class RequestError extends ForkdError {
   readonly status: number;
 
   constructor(status: number, message: string, hint?: string) {
-    super(status === 401 ? "FORKD_UNAUTHORIZED" : status === 400 || status === 422 ? "FORKD_BAD_INPUT" : "FORKD_DAEMON_REFUSED", message, { hint });
+    super(
+      status === 401
+        ? "FORKD_UNAUTHORIZED"
+        : status === 400 || status === 422
+          ? "FORKD_BAD_INPUT"
+          : "FORKD_DAEMON_REFUSED",
+      message,
+      { hint },
+    );
     this.status = status;
   }
 }
 
 export function describeError(thrown: unknown, own: Statuses = {}): { status: number; body: ErrorBody } {
-  const error = asForkdError(thrown) ?? new ForkdError("FORKD_INTERNAL", "the daemon hit a bug", { hint: "Its log has the details." });
+  const error =
+    asForkdError(thrown) ??
+    new ForkdError("FORKD_INTERNAL", "the daemon hit a bug", { hint: "Its log has the details." });
   const errno = error instanceof GuestRefusal ? error.errno : undefined;
-  const status = error instanceof RequestError ? error.status : (ERRNO_STATUSES[errno ?? ""] ?? own[error.code] ?? STATUSES[error.code] ?? 500);
+  const status =
+    error instanceof RequestError
+      ? error.status
+      : (ERRNO_STATUSES[errno ?? ""] ?? own[error.code] ?? STATUSES[error.code] ?? 500);
   return { status, body: { error: error.message, code: error.code, hint: error.hint, errno } };
 }

@@ -13,7 +13,9 @@ export function checkToken(typed: string): string {
     (/^(REPLACE|CHANGE)_ME/.test(token) && "is a placeholder") ||
     (!/^[!-~]{1,1024}$/.test(token) && "is not one line of up to 1024 ASCII characters without spaces");
   if (!fault) return token;
-  throw new ForkdError("FORKD_DAEMON_CONFIG", `the token ${fault}`, { hint: "Make one with `openssl rand -hex 32`." });
+  throw new ForkdError("FORKD_DAEMON_CONFIG", `the token ${fault}`, {
+    hint: "Make one with `openssl rand -hex 32`.",
+  });
 }
 
 /** In a time that tells nothing about `secret`. */
@@ -26,7 +28,11 @@ export function requireBearer({ authorization = "" }: IncomingHttpHeaders, token
   if (token === undefined) return;
   const [, given] = /^Bearer +(.+)$/i.exec(authorization) ?? [];
   if (given && isSameSecret(given, token)) return;
-  throw new RequestError(401, `${given ? "invalid" : "missing"} bearer token`, "Set FORKD_TOKEN to the daemon's token.");
+  throw new RequestError(
+    401,
+    `${given ? "invalid" : "missing"} bearer token`,
+    "Set FORKD_TOKEN to the daemon's token.",
+  );
 }
 
 /**
@@ -38,5 +44,9 @@ export function refuseWebPages(headers: IncomingHttpHeaders, hasToken: boolean):
     throw new RequestError(403, "the daemon takes no requests from web pages");
   }
   if (hasToken || isLoopbackHost(headers.host ?? "")) return;
-  throw new RequestError(403, "without a token, the daemon answers only to localhost, 127.0.0.1 and [::1]", "Start it with --token-file to use another name.");
+  throw new RequestError(
+    403,
+    "without a token, the daemon answers only to localhost, 127.0.0.1 and [::1]",
+    "Start it with --token-file to use another name.",
+  );
 }

@@ -4,10 +4,14 @@ import type { Services } from "../services.js";
 
 export type Metrics = ReturnType<typeof createServerMetrics>;
 
-export function createMetrics({ engine, sandboxes, workspaces, captures, collector, limits }: Services, version: string): Metrics {
+export function createMetrics(
+  { engine, sandboxes, workspaces, captures, collector, limits }: Services,
+  version: string,
+): Metrics {
   const metrics = createServerMetrics("forkd");
   const registers = [metrics.registry];
-  const count = (isRunning: boolean): number => sandboxes.list().filter(({ running }) => Boolean(running) === isRunning).length;
+  const count = (isRunning: boolean): number =>
+    sandboxes.list().filter(({ running }) => Boolean(running) === isRunning).length;
   const gauges: [string, string, () => number | Promise<number>][] = [
     ["snapshots_total", "Tags in the store", async () => (await engine.store.listTags()).length],
     ["sandboxes_active", "Running sandboxes", () => count(true)],
@@ -19,8 +23,16 @@ export function createMetrics({ engine, sandboxes, workspaces, captures, collect
     ["branch_concurrency_cap", "The most guests that are captured at once", () => limits.branchConcurrency],
   ];
   for (const [name, help, read] of gauges) {
-    const gauge: Gauge = new Gauge({ name: `forkd_${name}`, help, registers, collect: async () => gauge.set(await read()) });
+    const gauge: Gauge = new Gauge({
+      name: `forkd_${name}`,
+      help,
+      registers,
+      collect: async () => gauge.set(await read()),
+    });
   }
-  new Gauge({ name: "forkd_build_info", help: "Always 1", labelNames: ["version"], registers }).set({ version }, 1);
+  new Gauge({ name: "forkd_build_info", help: "Always 1", labelNames: ["version"], registers }).set(
+    { version },
+    1,
+  );
   return metrics;
 }

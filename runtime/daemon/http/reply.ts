@@ -68,7 +68,8 @@ export class Reply {
   #write(type: string, data: Buffer | string): Promise<void> | undefined {
     const outgoing = this.#outgoing;
     if (outgoing.destroyed || outgoing.writableEnded) return undefined;
-    if (!outgoing.headersSent) outgoing.writeHead(this.status, { "content-type": type, "x-accel-buffering": "no" });
+    if (!outgoing.headersSent)
+      outgoing.writeHead(this.status, { "content-type": type, "x-accel-buffering": "no" });
     if (outgoing.write(data)) return undefined;
     this.#room ??= new Promise((resolve) => {
       const go = (): void => {
