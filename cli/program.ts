@@ -39,6 +39,7 @@ const GROUPS: Record<string, string[]> = {
     "rmi",
     "snapshot-compact",
     "prune",
+    "cleanup",
     "verify",
     "where",
   ],
@@ -46,6 +47,7 @@ const GROUPS: Record<string, string[]> = {
     // hub commands
     "hub",
   ],
+  "Set up your shell:": ["completion"],
 };
 
 /** Loads only the command named `wanted`, to start quickly, or all of them if there is no such command. */

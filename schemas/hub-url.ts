@@ -19,7 +19,23 @@ export function parseHubUrl(typed: string | undefined): URL {
       hint: `Set --hub or FORKD_HUB_URL to an address such as ${DEFAULT_HUB_URL}.`,
     });
   }
+  url.pathname = url.pathname.replace(/(\.json)\/+$/i, "$1");
   return url;
+}
+
+/** Whether a hub's address is that of a forkd 0.5 index, a file which lists packs. */
+export function isIndexUrl(hub: URL): boolean {
+  return /\.json$/i.test(hub.pathname);
+}
+
+/** What was typed as an HTTP address, if it is one. It may be signed, so no error quotes it. */
+export function parseWebUrl(typed: string): URL | undefined {
+  const text = typed.trim();
+  if (!/^https?:\/\//i.test(text)) return undefined;
+  if (URL.canParse(text)) return new URL(text);
+  throw new ForkdError("FORKD_BAD_REFERENCE", "the address is not a valid URL", {
+    hint: "Copy it again, and put it in quotes.",
+  });
 }
 
 /** A reference with its host filled in from the default hub. */

@@ -1,5 +1,5 @@
 import { isDigest, shortDigest } from "./digest.js";
-import { isLocalTag, parseReference } from "./reference.js";
+import { isLocalTag, parseReference, type Reference } from "./reference.js";
 
 export const PACK_VERSION = 3;
 export const PACK_MANIFEST = "manifest.toml";
@@ -21,9 +21,9 @@ export interface PackLabels {
 }
 
 /** The local tag that a pack of this tag or reference suggests: `demo/py:v2` gives `py-v2`. */
-export function packTagOf(name: string): string {
-  if (isLocalTag(name)) return name;
-  const { repository, version } = parseReference(name);
+export function packTagOf(name: string | Pick<Reference, "repository" | "version">): string {
+  if (typeof name === "string") return isLocalTag(name) ? name : packTagOf(parseReference(name));
+  const { repository, version } = name;
   const suffix = version === "latest" ? "" : `-${isDigest(version) ? shortDigest(version) : version}`;
   return `${repository.split("/").at(-1)}${suffix}`.slice(0, MAX_TAG_LENGTH);
 }

@@ -38,7 +38,8 @@ export function parseLocalTag(typed: string): string {
 }
 
 /** Hosts and repositories are folded to lower case, and a name with no owner is in `library/`. */
-export function parseReference(typed: string): Reference {
+export function parseReference(given: string): Reference {
+  const typed = fromBrowser(given);
   const refuse = (reason: string): ForkdError =>
     new ForkdError("FORKD_BAD_REFERENCE", `${quote(typed)} is not a valid reference: ${reason}`, {
       hint: "Write it as [host/]owner/name[:version], such as demo/py-pandas:latest.",
@@ -69,6 +70,23 @@ export function parseReference(typed: string): Reference {
     throw refuse(`${quote(version)} is neither a version nor a sha256 digest`);
   }
   return { host: hasHost ? first : undefined, repository, version };
+}
+
+/** A hub's pages, its API and the Distribution API, each as a repository and what follows it. */
+const PAGE_PATH =
+  /^(?:r|api\/v1\/repositories)\/(.+?)(?:\/-(?:\/(?:snapshots|manifests|tags)\/([^/]+))?(?:\/.*)?)?$/;
+const MANIFEST_PATH = /^v2\/(.+)\/manifests\/([^/]+)$/;
+
+/** Turns an address copied from a browser into a reference. Its query and password, which may be secrets, go. */
+function fromBrowser(typed: string): string {
+  const text = typed.trim();
+  const scheme = /^(https?|oci|docker):\/\//i.exec(text)?.[0] ?? "";
+  if (!scheme && !text.includes("/-/")) return typed;
+  const [authority = "", ...parts] = (text.slice(scheme.length).split(/[?#]/, 1)[0] ?? "").split("/");
+  const path = parts.filter(Boolean).join("/").replace(/%3A/gi, ":").replace(/%40/g, "@");
+  const isWeb = !/^(oci|docker)/i.test(scheme) && path.length < 1000;
+  const [, name = path, version] = (isWeb && (PAGE_PATH.exec(path) ?? MANIFEST_PATH.exec(path))) || [];
+  return `${authority.split("@").at(-1)}/${name}${version ? `@${version}` : ""}`;
 }
 
 export function formatReference({ host, repository, version }: Reference): string {

@@ -3,6 +3,8 @@ import { join } from "node:path";
 import { ForkdError, hasErrno } from "../schemas/errors.js";
 import { withHolder } from "./holds.js";
 import type { Layout } from "./layout.js";
+import { asSparseDiff, findChain, hasHoles, outsideDisk } from "./legacy/import-chain.js";
+import { MEMORY } from "./legacy/metadata.js";
 import { checkTagName, setTag } from "./tags.js";
 import type { FileSource, ImportOptions, Snapshot } from "./types.js";
 import { addLink } from "./write/add-link.js";
@@ -15,15 +17,40 @@ export async function importFolder(
   options: ImportOptions,
 ): Promise<Snapshot> {
   checkTagName(options.tag);
-  const files = Object.fromEntries(listFiles(folder));
+  // A folder that is missing or odd is told of before its snapshot.json is followed.
+  listFiles(folder);
+  const notify = (message: string): void => options.onProgress?.({ kind: "notice", message });
   return withHolder(layout, async (holder) => {
-    const snapshot = await addLink(
-      holder,
-      { parent: options.parent, files, recipe: [{ kind: "import" }], platform: undefined },
-      options,
-    );
-    await setTag(layout, options.tag, snapshot, options);
-    return snapshot;
+    const { folders, base } = await findChain(holder, folder, options);
+    if (options.sparseDiff && !base && folders.length === 1) {
+      throw new ForkdError("FORKD_USAGE", "a sparse diff needs a parent", { hint: "Name it with --parent." });
+    }
+    const ancestors = new Map<string, Snapshot>();
+    let parent = base;
+    for (const link of folders) {
+      let files = { ...Object.fromEntries(listFiles(link.path)), ...outsideDisk(link, options) };
+      const memory = join(link.path, MEMORY);
+      if (options.sparseDiff && parent) files = await asSparseDiff(holder, link, files, parent);
+      else if (parent && link.metadata?.parentTag && hasHoles(memory))
+        notify(
+          `The holes in ${memory} are read as zeros. If it is a diff from Firecracker, add --sparse-diff.`,
+        );
+      parent = await addLink(
+        holder,
+        { parent, files, recipe: [{ kind: "import" }], platform: undefined },
+        options,
+      );
+      if (link.tag) ancestors.set(link.tag, parent);
+    }
+    await setTag(layout, options.tag, parent as Snapshot, options);
+    // The user named only the head, so an ancestor gets its folder's name only where that is free.
+    for (const [tag, snapshot] of ancestors) {
+      await setTag(layout, tag, snapshot, {}).catch((error) => {
+        if (!(error instanceof ForkdError && error.code === "FORKD_TAG_EXISTS")) throw error;
+        notify(`The tag ${tag} names another snapshot, and is left as it is.`);
+      });
+    }
+    return parent as Snapshot;
   });
 }
 

@@ -85,7 +85,7 @@ function hexKeysOf(snapshots: Snapshot[]): Set<string> {
   return new Set(snapshots.flatMap(({ links }) => keysOf(links).map(digestHex)));
 }
 
-function bytesOnDisk(path: string): number {
+export function bytesOnDisk(path: string): number {
   const stats = lstatSync(path);
   if (!stats.isDirectory()) return stats.blocks * 512;
   return readdirSync(path).reduce((sum, entry) => sum + bytesOnDisk(join(path, entry)), 0);

@@ -25,6 +25,8 @@ export interface PagePatch {
 export type FileSource =
   /** The whole file. Holes read as zeros. */
   | { kind: "full"; path: string }
+  /** A diff as Firecracker writes it: a hole is the parent's page, and stored zeros are zeros. */
+  | { kind: "sparse-diff"; path: string }
   | { kind: "bytes"; data: Uint8Array }
   /** The parent's file, or zeros if it has none, with these pages changed. Costs only those pages. */
   | { kind: "patch"; size: number; patch: PagePatch }
@@ -68,7 +70,10 @@ export type SetTagOptions = ReadOptions & ReplaceOptions;
 
 export interface ImportOptions extends ReplaceOptions {
   tag: string;
-  parent?: Snapshot | undefined;
+  /** By default the `parent_tag` in the folder's `snapshot.json` is followed. Null follows nothing. */
+  parent?: Snapshot | null | undefined;
+  /** Reads each `memory.bin` that has a parent as Firecracker's diff, and not as a full image. */
+  sparseDiff?: boolean | undefined;
 }
 
 export interface CompactOptions extends ReplaceOptions {
@@ -85,6 +90,8 @@ export interface PruneOptions {
   kinds?: PrunedItem["kind"][] | undefined;
   /** Considers only what belongs to these snapshots. */
   only?: Snapshot[] | undefined;
+  /** Removes only these. By default all. */
+  kinds?: PrunedItem["kind"][] | undefined;
 }
 
 export interface PrunedItem {

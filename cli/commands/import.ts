@@ -8,7 +8,8 @@ import { showProgress } from "../progress.js";
 
 interface Options {
   tag: string;
-  parent?: string;
+  parent?: string | false;
+  sparseDiff?: boolean;
   force?: boolean;
   hub?: string;
   json?: boolean;
@@ -19,17 +20,23 @@ export function define(command: Command): void {
     .description("store a folder of a machine's files as a snapshot")
     .argument("<dir>", "a folder of full images, such as memory.bin, rootfs.ext4 and vmstate")
     .requiredOption("--tag <tag>", "the snapshot's name")
-    .option("--parent <tag>", "store only what differs from this snapshot")
+    .option(
+      "--parent <tag>",
+      "store only what differs from this snapshot (default: parent_tag in snapshot.json)",
+    )
+    .option("--no-parent", "store it alone, whatever snapshot.json says")
+    .option("--sparse-diff", "memory.bin is Firecracker's diff: a hole is the parent's page, and not zeros")
     .option("--force", "replace the tag if it names another snapshot")
     .addOption(hubOption())
     .addOption(jsonOption())
     .action(async (folder: string, options: Options) => {
       const tag = parseLocalTag(options.tag);
       const store = await (await import("../../store/open-store.js")).openStore();
-      const parent =
-        options.parent === undefined ? undefined : await findTag(store, options.parent, options.hub);
+      const named =
+        typeof options.parent === "string" ? await findTag(store, options.parent, options.hub) : undefined;
+      const parent = options.parent === false ? null : named?.snapshot;
       const work = { replace: options.force, onProgress: showProgress() };
-      await store.importFolder(folder, { tag, parent: parent?.snapshot, ...work });
+      await store.importFolder(folder, { tag, parent, sparseDiff: options.sparseDiff, ...work });
       const detail = await store.describe(tag);
       if (options.json) return printJson(detail);
       printLine(
@@ -40,5 +47,6 @@ export function define(command: Command): void {
     command,
     "forkd import ./base --tag py-base",
     "forkd import ./numpy --tag py-numpy --parent py-base",
+    "forkd import ./diff --tag py-numpy --parent py-base --sparse-diff",
   );
 }

@@ -2,23 +2,26 @@ import type { Command } from "commander";
 import { formatBytes } from "../../schemas/format-bytes.js";
 import { hubOption, jsonOption } from "../options.js";
 import { addExamples, printJson, printLine } from "../output.js";
+import { withoutSidecarOption } from "../pack-options.js";
 import { showProgress } from "../progress.js";
 
 interface Options {
   tag?: string;
   force?: boolean;
   restore?: boolean;
+  withoutSidecar?: boolean;
   hub?: string;
   json?: boolean;
 }
 
 export function define(command: Command): void {
   command
-    .description("fetch a snapshot from a hub or any OCI registry")
-    .argument("<reference>", "[host/]owner/name[:version]")
-    .option("--tag <tag>", "a local name for it (default: the reference)")
+    .description("fetch a snapshot from a hub, any OCI registry, a pack's URL or a forkd 0.5 index")
+    .argument("<reference>", "[host/]owner/name[:version], or a URL")
+    .option("--tag <tag>", "a local name for it (default: the reference, or the tag in a pack)")
     .option("--force", "replace --tag if it names another snapshot")
     .option("--restore", "also make it ready to fork, while it downloads")
+    .addOption(withoutSidecarOption())
     .addOption(hubOption())
     .addOption(jsonOption())
     .action(run);
@@ -26,6 +29,7 @@ export function define(command: Command): void {
     command,
     "forkd pull demo/py-pandas --restore",
     "forkd pull hub.example.com/demo/py-pandas:v2 --tag py-pandas",
+    "forkd pull https://files.example.com/py-pandas.forkd-snapshot.tar.zst",
   );
 }
 

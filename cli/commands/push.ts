@@ -1,12 +1,15 @@
 import type { Command } from "commander";
 import { ForkdError } from "../../schemas/errors.js";
 import { formatBytes } from "../../schemas/format-bytes.js";
-import { parseHubUrl, qualify } from "../../schemas/hub-url.js";
+import { parseHubUrl, parseWebUrl, qualify } from "../../schemas/hub-url.js";
+import { type PackFormat, packTagOf } from "../../schemas/pack.js";
 import { formatReference, isLocalTag, parseReference, type Reference } from "../../schemas/reference.js";
+import type { WebClient } from "../../store/transfer/web-client.js";
 import type { Snapshot, Store } from "../../store/types.js";
 import { findTag } from "../find-tag.js";
 import { hubOption, jsonOption } from "../options.js";
 import { addExamples, printJson, printLine } from "../output.js";
+import { formatOption } from "../pack-options.js";
 import { showProgress } from "../progress.js";
 import { canAsk, confirm } from "../prompt.js";
 
@@ -14,6 +17,8 @@ interface Options {
   tag?: string;
   public?: boolean;
   description?: string;
+  baseImage?: string;
+  format?: PackFormat;
   yes?: boolean;
   hub?: string;
   json?: boolean;
@@ -21,14 +26,16 @@ interface Options {
 
 export function define(command: Command): void {
   command
-    .description("send a snapshot to a hub or any OCI registry")
-    .argument("<reference>", "[host/]owner/name[:version]")
+    .description("send a snapshot to a hub or any OCI registry, or as a pack to a presigned URL")
+    .argument("<reference>", "[host/]owner/name[:version], or a URL that takes a PUT")
     .option(
       "--tag <tag>",
       "the local snapshot (default: the tag `name`, or what was pulled as this reference)",
     )
     .option("--public", "let anyone pull the repository; a new one is private otherwise")
     .option("--description <text>", "one line about the repository, for search")
+    .option("--base-image <text>", "for a pack: the image that it was made from")
+    .addOption(formatOption())
     .option("-y, --yes", "do not ask before links of private repositories become public")
     .addOption(hubOption())
     .addOption(jsonOption())
@@ -37,10 +44,55 @@ export function define(command: Command): void {
     command,
     "forkd push --tag py-pandas demo/py-pandas",
     'forkd push --tag py-pandas hub.example.com/demo/py-pandas:v2 --public --description "Warm pandas"',
+    'forkd push --tag py-pandas "$PRESIGNED_URL"',
   );
 }
 
-async function run(typed: string, { tag, hub, description, ...options }: Options): Promise<void> {
+async function run(typed: string, options: Options): Promise<void> {
+  const url = parseWebUrl(typed);
+  if (!url) return pushToRegistry(typed, options);
+  const { withWebClient } = await import("../../store/transfer/web-client.js");
+  await withWebClient({ onProgress: showProgress() }, async (web) =>
+    (await web.leadsToRegistry(url)) ? pushToRegistry(typed, options) : pushToUrl(web, url, options),
+  );
+}
+
+async function pushToUrl(web: WebClient, url: URL, { hub, json, ...options }: Options): Promise<void> {
+  if (options.tag === undefined)
+    throw new ForkdError("FORKD_USAGE", "a push to a URL needs --tag", {
+      hint: "`forkd images` lists the tags.",
+    });
+  if (options.public) {
+    throw new ForkdError("FORKD_USAGE", "--public is for a hub", {
+      hint: "Leave it out: the bucket decides who may read a pack.",
+    });
+  }
+  const store = await (await import("../../store/open-store.js")).openStore();
+  const { pushPack } = await import("../../store/transfer/push-pack.js");
+  const { name, snapshot } = await findTag(store, options.tag, hub);
+  const packing = { ...options, tag: packTagOf(name), onProgress: showProgress() };
+  const sent = await pushPack(store, snapshot, { web, url }, packing);
+  const { digest } = snapshot;
+  if (json)
+    return printJson({
+      reference: sent.url,
+      digest,
+      visibility: null,
+      uploaded_bytes: sent.bytes,
+      reused_bytes: 0,
+    });
+  printLine(`Pushed ${name} to ${sent.url}: ${formatBytes(sent.bytes)} uploaded`);
+  printLine(`Digest: ${digest}`);
+}
+
+async function pushToRegistry(typed: string, { tag, hub, description, ...options }: Options): Promise<void> {
+  if (options.format !== undefined) {
+    throw new ForkdError("FORKD_USAGE", "--format is for a push to a URL", {
+      hint: "Leave it out: a hub holds no packs.",
+    });
+  }
+  if (options.baseImage !== undefined)
+    process.stderr.write("A snapshot's recipe names its image, so --base-image is ignored.\n");
   const target = qualify(parseReference(typed), parseHubUrl(hub));
   const store = await (await import("../../store/open-store.js")).openStore();
   const { push } = await import("../../store/transfer/index.js");

@@ -1,6 +1,7 @@
 import * as api from "../../schemas/hub-api.js";
 import { getLineage } from "../catalogue/lineage.js";
 import { getExposure, getLink } from "../catalogue/links.js";
+import { getPack, PACK_MEDIA_TYPE } from "../catalogue/pack.js";
 import { getPageMap } from "../catalogue/page-map.js";
 import { changeRepository, deleteRepository, getRepository } from "../catalogue/repositories.js";
 import { searchRepositories } from "../catalogue/search.js";
@@ -98,6 +99,15 @@ export function snapshotEndpoints(hub: Hub): Endpoint[] {
       summary: "A snapshot's platform, and each link's recipe and bytes. The version is a tag or a digest",
       answer: api.snapshotInfoSchema,
       handle: ({ caller, params }) => getSnapshot(hub, caller, params.repository, params.version),
+    }),
+    endpoint({
+      id: "getPack",
+      method: "get",
+      path: "/repositories/{repository}/-/snapshots/{version}/pack",
+      summary: "A snapshot as one file, for `forkd unpack`",
+      query: api.packQuerySchema,
+      download: PACK_MEDIA_TYPE,
+      handle: ({ caller, params, query }) => getPack(hub, caller, params.repository, params.version, query),
     }),
     endpoint({
       id: "getLink",

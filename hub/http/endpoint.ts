@@ -1,8 +1,10 @@
 import type { z } from "zod";
 import type { ParamsOf } from "../../server/openapi.js";
 import type { Caller } from "../accounts/access.js";
+import type { Download } from "../catalogue/pack.js";
 import { HubError } from "../errors.js";
 import { type HubApp, type HubContext, readBody, send, sendJson } from "./context.js";
+import { sendDownload } from "./download.js";
 
 export const API_ROOT = "/api/v1";
 const MAX_BODY_BYTES = 1 << 20;
@@ -23,6 +25,8 @@ export interface Endpoint<
   body?: Body;
   /** Without one, the status is 204. */
   answer?: Answer;
+  /** Instead of `answer`: the media type of the `Download` that `handle` returns. */
+  download?: string;
   status?: 201;
   /** `query` and `body` are as the client sent them: the service checks them, after the caller's access. */
   handle(request: {
@@ -43,13 +47,14 @@ export function endpoint<
 }
 
 export function addEndpoints(app: HubApp, endpoints: Endpoint[]): void {
-  for (const { method, path, body, answer, status = 200, handle } of endpoints) {
+  for (const { method, path, body, answer, download, status = 200, handle } of endpoints) {
     const pattern = path.replace(/{(\w+)}/g, (_, name) =>
       name === "repository" ? `:${name}{(?:(?!/-/).)+}` : `:${name}`,
     );
     app.on(method, API_ROOT + pattern, async (c) => {
       const request = { caller: c.var.caller, params: c.req.param(), query: c.req.query() };
       const result = await handle({ ...request, body: body && (await readJson(c)) });
+      if (download) return sendDownload(c, result as Download);
       return answer ? sendJson(c, status, result, { "cache-control": "no-store" }) : send(c, 204);
     });
   }

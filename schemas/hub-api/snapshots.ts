@@ -50,6 +50,10 @@ export const linkDetailSchema = z.object({
 
 export const pageMapQuerySchema = z.object({ cells: z.coerce.number().int().min(1).max(4096).default(512) });
 
+export const packQuerySchema = z.object({
+  since: apiDigest.optional().meta({ description: "A link id. That link and its ancestors are left out" }),
+});
+
 export const pageMapSchema = z.object({
   files: z.array(
     z.object({
@@ -91,6 +95,7 @@ export type LinkSummary = z.infer<typeof linkSummarySchema>;
 export type SnapshotInfo = z.infer<typeof snapshotInfoSchema>;
 export type LinkDetail = z.infer<typeof linkDetailSchema>;
 export type PageMapQuery = z.input<typeof pageMapQuerySchema>;
+export type PackQuery = z.input<typeof packQuerySchema>;
 export type PageMap = z.infer<typeof pageMapSchema>;
 export type LineageNode = z.infer<typeof lineageNodeSchema>;
 export type Lineage = z.infer<typeof lineageSchema>;

@@ -57,6 +57,7 @@ export const PEERS = [
   { name: "openssl", debian: "openssl" },
   { name: "zstd", debian: "zstd" },
   { name: "ensurepip", debian: "python3-venv", isThere: hasEnsurepip },
+  { name: "zsh", debian: "zsh" },
 ];
 
 function hasSlirp() {

@@ -19,11 +19,13 @@ export class Allowances {
   readonly overhead = this.#allow("headers and unlisted files", 16 * MIB, 1);
   readonly #label: string;
   readonly #size: number | undefined;
+  readonly #isSizeClaimed: boolean;
   #read = 0;
 
-  constructor(label: string, size: number | undefined) {
+  constructor(label: string, size: number | undefined, isSizeClaimed: boolean) {
     this.#label = label;
     this.#size = size;
+    this.#isSizeClaimed = isSizeClaimed;
   }
 
   earn(compressedBytes: number): void {
@@ -41,7 +43,7 @@ export class Allowances {
     return {
       spend: (bytes) => {
         spent += bytes;
-        check(spent, Math.max(this.#read, this.#size ?? 0));
+        check(spent, this.#isSizeClaimed ? this.#read : (this.#size ?? this.#read));
       },
       expect: (bytes) => check(spent + bytes, this.#size ?? Number.POSITIVE_INFINITY),
     };

@@ -45,7 +45,7 @@ export async function packTo(
   store: Store,
   snapshot: Snapshot,
   out: string | NodeJS.WritableStream,
-  options: PackOptions,
+  options: PackOptions & { isSingleFile?: boolean },
 ): Promise<PackResult> {
   const { tag, description, baseImage, format = "v3", since, signal } = options;
   checkOptions(options);
@@ -68,7 +68,7 @@ export async function packTo(
         ...labels,
         snapshot,
         format,
-        writeSidecar: isFile ? writeSidecar : undefined,
+        writeSidecar: isFile && !options.isSingleFile ? writeSidecar : undefined,
       });
     }
     const plan = { ...labels, manifestBytes: snapshot.manifestBytes, omitted: needs.length };

@@ -14,6 +14,8 @@ export interface Input {
   /** Names it in messages, and so holds no secret. */
   label: string;
   size: number | undefined;
+  /** A server said so, and only what it really sends earns an allowance. */
+  isSizeClaimed?: boolean;
   chunks: AsyncIterable<Buffer>;
 }
 
@@ -55,10 +57,10 @@ async function openInput(path: string): Promise<Input | undefined> {
 
 /** Decompresses an input, reporting progress. Its reader charges what comes out to `allowances`. */
 export function expand(
-  { label, size, chunks }: Input,
+  { label, size, isSizeClaimed = false, chunks }: Input,
   { onProgress, signal }: WorkOptions,
 ): { content: AsyncGenerator<Buffer>; allowances: Allowances } {
-  const allowances = new Allowances(label, size);
+  const allowances = new Allowances(label, size, isSizeClaimed);
   async function* counted(): AsyncGenerator<Buffer> {
     let done = 0;
     for await (const chunk of chunks) {

@@ -1,4 +1,5 @@
-import { isLoopbackHost, parseHubUrl } from "../../schemas/hub-url.js";
+import { ForkdError } from "../../schemas/errors.js";
+import { isIndexUrl, isLoopbackHost, parseHubUrl } from "../../schemas/hub-url.js";
 import { Connections } from "./connections.js";
 import { type Credential, tokenCredential } from "./credential.js";
 import { findLocalHub } from "./find-local-hub.js";
@@ -23,6 +24,15 @@ export async function withRegistry<T>(
   const limits = readLimits(env);
   const hub = parseHubUrl(options.hub ?? env.FORKD_HUB_URL);
   const isHub = host === undefined || parseHubUrl(`${hub.protocol}//${host}`).host === hub.host;
+  if (isHub && isIndexUrl(hub)) {
+    throw new ForkdError(
+      "FORKD_BAD_INPUT",
+      `the hub ${hub.origin}${hub.pathname} is a forkd 0.5 index, which can only be pulled from`,
+      {
+        hint: "Name a hub with --hub or FORKD_HUB_URL. To publish in an index, push to a presigned URL and list that pack there.",
+      },
+    );
+  }
   const connections = new Connections(env, limits.stallMs);
   try {
     let base = isHub ? baseOf(hub) : await locate(host, connections, signal);

@@ -11,16 +11,15 @@ export type PullResult = pulling.PullResult;
 export type PushResult = pushing.PushResult;
 
 /**
- * Fetches what the store lacks of a snapshot, and names it.
+ * Fetches what the store lacks of a snapshot, and names it. `reference` may also be a pack's URL.
  *
  *     const { snapshot } = await pull(store, "hub.example.com/demo/py-pandas", { tag: "py-pandas" });
  */
 export async function pull(store: Store, reference: string, options: PullOptions = {}): Promise<PullResult> {
-  const parsed = parseReference(reference);
   const tag = options.tag === undefined ? undefined : parseLocalTag(options.tag);
-  const { pullHeld } = await import("./pull.js");
+  const { pullTarget } = await import("./pull-target.js");
   const lease = await store.lease();
-  return pullHeld(store, lease, parsed, { ...options, tag }).finally(() => lease.close());
+  return pullTarget(store, lease, reference, { ...options, tag }).finally(() => lease.close());
 }
 
 /**

@@ -1,5 +1,6 @@
 import { shortDigest } from "../../schemas/digest.js";
 import { ForkdError } from "../../schemas/errors.js";
+import { isIndexUrl, parseHubUrl, qualify } from "../../schemas/hub-url.js";
 import { blobsOf } from "../../schemas/manifest.js";
 import { formatReference, type Reference } from "../../schemas/reference.js";
 import type { RegistryOptions } from "../registry/settings.js";
@@ -17,6 +18,8 @@ export interface PullOptions extends RegistryOptions {
   force?: boolean | undefined;
   /** Also makes it ready to fork. */
   restore?: boolean | undefined;
+  /** Takes a forkd 0.5 pack without the disk that belongs beside it. */
+  withoutSidecar?: boolean | undefined;
   /** Runs before any blob is fetched, and throws to refuse the snapshot. */
   accept?: ((snapshot: Snapshot, fetchOnly?: PartialFetch) => void | Promise<void>) | undefined;
 }
@@ -36,7 +39,7 @@ export interface PullResult {
 }
 
 /** Pulls a snapshot that `lease` then holds. Its name appears or moves last, and only if all went well. */
-export function pullHeld(
+export async function pullHeld(
   store: Store,
   lease: Lease,
   reference: Reference,
@@ -44,6 +47,12 @@ export function pullHeld(
 ): Promise<PullResult> {
   const { tag, force, restore, signal, onProgress } = options;
   const { repository, version } = reference;
+  const index = parseHubUrl(options.hub ?? (options.env ?? process.env).FORKD_HUB_URL);
+  if (isIndexUrl(index) && qualify(reference, index).host === index.host) {
+    const { pullFromIndex } = await import("./pull-pack.js");
+    const naming = tag === undefined && { tag: formatReference(qualify(reference, index)), force: true };
+    return pullFromIndex(store, lease, { index, name: repository, version }, { ...options, ...naming });
+  }
   return withRegistry(reference.host, options, async (registry) => {
     const remote = formatReference({ ...reference, host: registry.host });
     const { bytes, digest } = await registry.getManifest(repository, version);

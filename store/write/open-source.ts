@@ -45,6 +45,8 @@ export class SourceOpener {
 
   async open(name: string, source: FileSource): Promise<Source> {
     if (source.kind === "full") return this.#whole(name, source.path);
+    if (source.kind === "sparse-diff")
+      return { ...(await this.#whole(name, source.path)), zeroRuns: NO_RUNS };
     if (source.kind === "bytes") {
       const path = temporaryPath(this.#holder.scratch);
       writeFileSync(path, source.data);

@@ -73,6 +73,7 @@ export const ROUTES = {
   ],
   [`GET ${REPOSITORY}/-/tags/:tag/history`]: [readers(200), (s) => api(s, "/-/tags/v1/history")],
   [`GET ${REPOSITORY}/-/snapshots/:version`]: [readers(200), (s) => api(s, "/-/snapshots/v1")],
+  [`GET ${REPOSITORY}/-/snapshots/:version/pack`]: [readers(200), (s) => api(s, "/-/snapshots/v1/pack")],
   "GET /api/v1/links/:id": [[404, 404, 200, 200, 200, 200], (s) => `/api/v1/links/${s.link}`],
   "GET /api/v1/links/:id/pages": [[404, 404, 200, 200, 200, 200], (s) => `/api/v1/links/${s.link}/pages`],
   "GET /api/v1/links/:id/lineage": [[404, 404, 200, 200, 200, 200], (s) => `/api/v1/links/${s.link}/lineage`],

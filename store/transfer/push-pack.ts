@@ -1,0 +1,34 @@
+import { createReadStream } from "node:fs";
+import { join } from "node:path";
+import { Readable } from "node:stream";
+import { meter } from "../meter.js";
+import { type PackOptions, packTo } from "../pack/pack.js";
+import { redact } from "../registry/registry-error.js";
+import type { Snapshot, Store } from "../types.js";
+import type { WebClient } from "./web-client.js";
+
+/** Sends a pack in one PUT, as a presigned URL wants it. The result's `url` has no signature. */
+export async function pushPack(
+  store: Store,
+  snapshot: Snapshot,
+  { web, url }: { web: WebClient; url: URL },
+  options: PackOptions,
+): Promise<{ url: string; bytes: number }> {
+  const lease = await store.lease();
+  try {
+    // The length has to be known first. The URL takes one file, so the disk is never a sidecar.
+    const path = join(lease.scratch, "pack");
+    const { bytes } = await packTo(store, snapshot, path, { ...options, isSingleFile: true });
+    async function* read(): AsyncGenerator<Buffer> {
+      const advance = meter(`Pushing to ${redact(url)}`, bytes, options);
+      for await (const chunk of createReadStream(path, { highWaterMark: 2 ** 20 })) {
+        yield chunk;
+        advance(chunk.length);
+      }
+    }
+    await web.put(url, { size: bytes, open: () => Readable.from(read(), { objectMode: false }) });
+    return { url: redact(url), bytes };
+  } finally {
+    await lease.close();
+  }
+}
