@@ -8,7 +8,7 @@ import { manifestPage, rawManifest } from "./pages/manifest.js";
 import { repositoryPage } from "./pages/repository.js";
 import { confirmPublicPage, saveAbout, saveVisibility, settingsPage } from "./pages/settings.js";
 import { signIn, signInPage, signOut } from "./pages/sign-in.js";
-import { snapshotPage } from "./pages/snapshot.js";
+import { packFile, snapshotPage } from "./pages/snapshot.js";
 import { confirmDeletePage, historyPage, removeTag, saveImmutable, tagsPage } from "./pages/tags.js";
 import { addToken, removeToken, tokensPage } from "./pages/tokens.js";
 import type { Page } from "./visit.js";
@@ -18,6 +18,7 @@ export const PAGES: Record<`${"GET" | "POST"} /${string}`, Page> = {
   "GET /": homePage,
   "GET /r/:repository": repositoryPage,
   "GET /r/:repository/-/snapshots/:version": snapshotPage,
+  "GET /r/:repository/-/snapshots/:version/pack": packFile,
   "GET /r/:repository/-/manifests/:version": manifestPage,
   "GET /r/:repository/-/manifests/:version/raw": rawManifest,
   "GET /r/:repository/-/lineage": repositoryLineagePage,

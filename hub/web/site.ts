@@ -5,6 +5,7 @@ import type { HubError } from "../errors.js";
 import type { OpenApiDocument } from "../http/api.js";
 import { publicOrigin } from "../http/client-view.js";
 import { type HttpSettings, type HubApp, type HubContext, readBody, send } from "../http/context.js";
+import { sendDownload } from "../http/download.js";
 import type { Hub } from "../hub.js";
 import { errorPage } from "./pages/error.js";
 import { renderDocument } from "./parts/document.js";
@@ -111,9 +112,10 @@ async function readForm(c: HubContext, { origin, formToken }: Visit): Promise<Vi
   return form;
 }
 
-function sendAnswer(c: HubContext, visit: Visit, answer: Answer): Response {
+function sendAnswer(c: HubContext, visit: Visit, answer: Answer): Response | Promise<Response> {
   const headers = { ...HEADERS, ...answer.headers };
   if ("redirect" in answer) return send(c, 303, { ...headers, location: answer.redirect });
+  if ("download" in answer) return sendDownload(c, answer.download, headers);
   if ("bytes" in answer) return send(c, 200, headers, answer.bytes);
   const html = renderDocument(visit, answer);
   return send(c, answer.status ?? 200, { ...headers, "content-type": "text/html; charset=utf-8" }, html);

@@ -1,6 +1,7 @@
 import type { OutgoingHttpHeaders } from "node:http";
 import type { Child } from "hono/jsx";
 import type { Caller } from "../accounts/access.js";
+import type { Download } from "../catalogue/pack.js";
 import type { OpenApiDocument } from "../http/api.js";
 import type { Hub } from "../hub.js";
 
@@ -41,5 +42,10 @@ export interface Bytes {
   headers: OutgoingHttpHeaders;
 }
 
-export type Answer = View | Redirect | Bytes;
+export interface Attachment {
+  download: Download;
+  headers?: OutgoingHttpHeaders;
+}
+
+export type Answer = View | Redirect | Bytes | Attachment;
 export type Page = (visit: Visit) => Answer | Promise<Answer>;

@@ -2,6 +2,7 @@ import { isDigest } from "../../../schemas/digest.js";
 import { formatBytes } from "../../../schemas/format-bytes.js";
 import type { SnapshotInfo } from "../../../schemas/hub-api.js";
 import type { Platform } from "../../../schemas/platform.js";
+import { getPack } from "../../catalogue/pack.js";
 import { getSnapshot } from "../../catalogue/snapshots.js";
 import { getTag, getTagHistory } from "../../catalogue/tags.js";
 import { HubError } from "../../errors.js";
@@ -38,6 +39,20 @@ export async function snapshotPage(visit: Visit): Promise<Answer> {
       <Section title="What a pull downloads">
         <PullCosts snapshot={snapshot} />
       </Section>
+      {!snapshot.damaged && (
+        <Section
+          title="As one file"
+          note={
+            <>
+              The whole chain, for <code>forkd unpack</code>.
+            </>
+          }
+        >
+          <a class="button" href={`${snapshotPath(name, version)}/pack`} download="">
+            Download pack
+          </a>
+        </Section>
+      )}
       <Section title="Resumes on">
         <PlatformFacts platform={snapshot.platform} />
       </Section>
@@ -129,6 +144,10 @@ function PlatformFacts({ platform }: { platform: Platform | null }) {
       }}
     />
   );
+}
+
+export async function packFile({ hub, caller, params }: Visit): Promise<Answer> {
+  return { download: await getPack(hub, caller, params.repository ?? "", params.version ?? "") };
 }
 
 function Details({ snapshot, version }: { snapshot: SnapshotInfo; version: string }) {
