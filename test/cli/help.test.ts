@@ -1,7 +1,7 @@
-import { execFileSync } from "node:child_process";
+import { spawn } from "node:child_process";
 import { chmodSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { beforeAll, describe, expect, it } from "vitest";
+import { beforeAll, describe, expect, it, onTestFinished } from "vitest";
 import { buildProgram } from "../../dist/cli/program.js";
 import { CLI, forkdOk } from "../support/cli.js";
 import { describeWithPeers, findPeer } from "../support/peers.js";
@@ -45,37 +45,39 @@ describe("completion", () => {
     writeFileSync(join(folder, "forkd"), `#!/bin/sh\nexec '${process.execPath}' '${CLI}' "$@"\n`);
     chmodSync(join(folder, "forkd"), 0o755);
     writeFileSync(join(folder, "_forkd"), (await forkdOk(["completion", "zsh"])).stdout);
-    env = { PATH: `${folder}:${process.env.PATH}`, HOME: folder, FORKD_HOME: store.home, TERM: "vt100" };
+    env = { PATH: `${folder}:${process.env.PATH}`, HOME: folder, FORKD_HOME: store.home, TERM: "xterm" };
   });
 
-  /** Types each case and a tab into a real shell on a terminal. Control-T then saves the line and clears it. */
-  function typeInto(shell, setUp) {
-    const driver = `zmodload zsh/zpty; zpty shell ${shell}; zpty -w shell "$1; echo ready-\\$((1 + 1))"; shift
-      zpty -r shell screen '*ready-2*'; rm -f lines
-      for line; do zpty -wn shell "$line"$'\\t\\x14'; zpty -r shell screen '*saved-2*'; done; zpty -d; cat lines`;
-    const args = ["-fc", driver, "-", setUp, ...CASES.map(([typed]) => typed)];
-    const lines = execFileSync(findPeer("zsh"), args, {
-      cwd: folder,
-      env,
-      timeout: 15_000,
-      encoding: "utf8",
-    });
-    expect(lines.split("\n").slice(0, -1)).toEqual(CASES.map(([, completed]) => completed));
+  /** Types each case and a tab into a real shell. Control-T then shows the line and clears it. */
+  async function typeInto(shell, setUp) {
+    const args = ["--quiet", "--command", shell, "/dev/null"];
+    const child = spawn(findPeer("script"), args, { cwd: folder, env });
+    onTestFinished(() => child.kill());
+    let screen = "";
+    child.stdout.on("data", (text) => (screen += text));
+    const type = async (keys, answer) => {
+      screen = "";
+      child.stdin.write(keys);
+      await expect.poll(() => screen, { timeout: 60_000, interval: 10 }).toMatch(answer);
+      return answer.exec(screen)[1];
+    };
+    await type(`${setUp}; echo ready-$((1 + 1))\n`, /ready-2/);
+    for (const [typed, completed] of CASES)
+      expect(await type(`${typed}\t\x14`, /<<(forkd.*)>>/)).toBe(completed);
   }
 
-  describeWithPeers(["zsh"], "on a terminal", () => {
-    const saving = (line) => `printf '%s\\n' "$${line}" >> lines; ${line}=; echo saved-$((1 + 1))`;
-    it("works in bash", () => {
-      const bind = `save() { ${saving("READLINE_LINE")}; }; bind -x '"\\C-t": save'`;
-      typeInto("bash --norc", `source <(forkd completion bash); ${bind}`);
-    });
+  describeWithPeers(["script", "zsh"], "on a terminal", () => {
+    const show = (line) => `show() { printf '<<%s>>\\n' "$${line}"; ${line}=; }`;
+    it("works in bash", () =>
+      typeInto(
+        "bash --norc",
+        `source <(forkd completion bash); ${show("READLINE_LINE")}; bind -x '"\\C-t": show'`,
+      ));
 
-    it.each(["compinit -uD; source <(forkd completion zsh)", "fpath=($PWD $fpath); compinit -uD"])(
+    it.each(["compinit -u -D; source <(forkd completion zsh)", "fpath=($PWD $fpath); compinit -u -D"])(
       "works in zsh after %s",
-      (load) => {
-        const bind = `save() { ${saving("BUFFER")}; }; zle -N save; bindkey -e; bindkey '^T' save`;
-        typeInto("zsh -f", `autoload compinit; ${load}; ${bind}`);
-      },
+      (load) =>
+        typeInto("zsh -f", `autoload compinit; ${load}; ${show("BUFFER")}; zle -N show; bindkey '^T' show`),
     );
   });
 });
