@@ -1,3 +1,5 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
 import { ForkdError } from "../schemas/errors.js";
 import { parseHubUrl, storeName } from "../schemas/hub-url.js";
 import { isLocalTag, isRepositoryName } from "../schemas/reference.js";
@@ -26,7 +28,12 @@ export async function findTag(
 }
 
 export function noSuchTag(store: Store, typed: string): ForkdError {
-  return new ForkdError("FORKD_NO_SUCH_TAG", `there is no tag ${typed.trim()} in ${store.home}`, {
-    hint: "List the tags with `forkd images`, or fetch this one with `forkd pull`.",
+  const tag = typed.trim();
+  const legacy = join(store.home, "snapshots", tag);
+  return new ForkdError("FORKD_NO_SUCH_TAG", `there is no tag ${tag} in ${store.home}`, {
+    hint:
+      isLocalTag(tag) && existsSync(legacy)
+        ? `forkd 0.5 has a snapshot of that name, which \`forkd import ${legacy} --tag ${tag}\` stores here.`
+        : "List the tags with `forkd images`, or fetch this one with `forkd pull`.",
   });
 }

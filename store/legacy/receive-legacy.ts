@@ -69,7 +69,9 @@ export function receiveLegacy(manifest: LegacyManifest, job: LegacyJob): Receive
         const files = Object.fromEntries(sources[position] ?? []);
         // In forkd 0.5 all links of a chain open the one disk.
         const name = files[DISK] ? position === links.length - 1 && SECOND_DISK : DISK;
-        if (sidecar && name) files[name] ??= { kind: "full", path: sidecar };
+        const isInherited = name === DISK && position > 0 && !hashOf(links[position - 1], DISK);
+        if (sidecar && name)
+          files[name] ??= isInherited ? { kind: "inherit" } : { kind: "full", path: sidecar };
         const parent = chain.at(-1)?.snapshot;
         const snapshot = await lease.addLink(
           { parent, files, recipe: [{ kind: "import" }], platform: undefined },

@@ -1,10 +1,11 @@
-import { open } from "node:fs/promises";
+import { stat } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { ForkdError, hasErrno } from "../../schemas/errors.js";
 import type { WorkOptions } from "../../schemas/progress.js";
 import { decompress } from "../archive/decompress.js";
 import { Allowances } from "./allowances.js";
 import { PACK_ERRORS } from "./errors.js";
+import { readChunks } from "./stage-file.js";
 
 /** `zstd --long=31`, the most that zstd writes. The window's memory is touched only as the output grows. */
 const MAX_WINDOW_LOG = 31;
@@ -40,19 +41,16 @@ export function streamSource(chunks: AsyncIterable<Buffer>, label: string): Pack
 }
 
 async function openInput(path: string): Promise<Input | undefined> {
-  const handle = await open(path).catch((error) => {
+  const stats = await stat(path).catch((error) => {
     if (!hasErrno(error, "ENOENT", "ENOTDIR")) throw error;
   });
-  if (!handle) return undefined;
-  const stats = await handle.stat();
+  if (!stats) return undefined;
   if (stats.isDirectory()) {
-    await handle.close();
     throw new ForkdError("FORKD_BAD_INPUT", `${path} is a folder, not a pack`, {
       hint: "Store a folder of a machine's files with `forkd import`, or make a tar of an extracted pack from inside it.",
     });
   }
-  const chunks = handle.createReadStream({ highWaterMark: 2 ** 20 });
-  return { label: path, size: stats.isFile() ? stats.size : undefined, chunks };
+  return { label: path, size: stats.isFile() ? stats.size : undefined, chunks: readChunks(path) };
 }
 
 /** Decompresses an input, reporting progress. Its reader charges what comes out to `allowances`. */

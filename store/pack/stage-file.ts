@@ -77,8 +77,9 @@ function* dataRanges(data: Buffer, offset: number): Generator<[number, number]> 
   if (from < data.length) yield [from, data.length];
 }
 
-export function readChunks(path: string): AsyncIterable<Buffer> {
-  return createReadStream(path, { highWaterMark: 2 ** 20 });
+/** Opens the file only when its first chunk is asked for. */
+export async function* readChunks(path: string): AsyncGenerator<Buffer> {
+  yield* createReadStream(path, { highWaterMark: 2 ** 20 });
 }
 
 export async function hashFile(path: string, signal: AbortSignal | undefined): Promise<string> {

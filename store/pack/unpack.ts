@@ -1,7 +1,6 @@
 import { mkdir, rm } from "node:fs/promises";
 import { shortDigest } from "../../schemas/digest.js";
 import { ForkdError } from "../../schemas/errors.js";
-import type { Manifest } from "../../schemas/manifest.js";
 import { PACK_VERSION, type PackFormat } from "../../schemas/pack.js";
 import type { WorkOptions } from "../../schemas/progress.js";
 import { isLocalTag } from "../../schemas/reference.js";
@@ -34,8 +33,6 @@ export interface UnpackResult {
 }
 
 export interface HeldUnpackOptions extends UnpackOptions {
-  /** Sees a snapshot of our own format before any of it is stored, and throws to refuse it. */
-  accept?: ((manifest: Manifest) => void | Promise<void>) | undefined;
   /** Also makes it ready to fork. */
   restore?: boolean | undefined;
 }
@@ -53,7 +50,6 @@ export async function unpackHeld(
     const tag = options.tag ?? ownTag((isLegacy && manifest.chain.at(-1)?.tag) || manifest.tag, source.label);
     if (isLegacy) return receiveLegacy(manifest, { ...options, lease, arrived, source });
     const accept = async (snapshot: Snapshot): Promise<void> => {
-      await options.accept?.(snapshot);
       if (!force) await checkFree(store, { tag, snapshot });
     };
     return receive(manifest, { store, lease, arrived, accept });

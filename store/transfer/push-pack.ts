@@ -1,8 +1,8 @@
-import { createReadStream } from "node:fs";
 import { join } from "node:path";
 import { Readable } from "node:stream";
 import { meter } from "../meter.js";
 import { type PackOptions, packTo } from "../pack/pack.js";
+import { readChunks } from "../pack/stage-file.js";
 import { redact } from "../registry/registry-error.js";
 import type { Snapshot, Store } from "../types.js";
 import type { WebClient } from "./web-client.js";
@@ -21,7 +21,7 @@ export async function pushPack(
     const { bytes } = await packTo(store, snapshot, path, { ...options, isSingleFile: true });
     async function* read(): AsyncGenerator<Buffer> {
       const advance = meter(`Pushing to ${redact(url)}`, bytes, options);
-      for await (const chunk of createReadStream(path, { highWaterMark: 2 ** 20 })) {
+      for await (const chunk of readChunks(path)) {
         yield chunk;
         advance(chunk.length);
       }

@@ -15,6 +15,7 @@ const TABLE = {
   "GET /": [all(200)],
   [`GET ${R}`]: [readers],
   [`GET ${R}/-/snapshots/:version`]: [readers],
+  [`GET ${R}/-/snapshots/:version/pack`]: [readers],
   [`GET ${R}/-/manifests/:version`]: [readers],
   [`GET ${R}/-/manifests/:version/raw`]: [readers],
   [`GET ${R}/-/lineage`]: [readers],

@@ -1,9 +1,9 @@
-import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { parse } from "smol-toml";
 import { describe, expect, it } from "vitest";
 import { pack, unpack } from "../../../store/index.js";
-import { forkdOk } from "../../support/cli.js";
+import { forkd, forkdOk } from "../../support/cli.js";
 import { addSnapshot, fingerprints, noise, PAGE, tempStore, writeFolder } from "../../support/snapshots.js";
 import { tempDir } from "../../support/temp.js";
 import {
@@ -207,6 +207,13 @@ describe("importing forkd 0.5's folders", () => {
     expect(json).toMatchObject({ ancestors: ["base", "numpy"], bootable: false });
     expect(stderr).toMatch(/read as zeros.*--sparse-diff/);
     expect(json.digest).toBe((await unpack(await tempStore(), legacyPack(chain))).snapshot.digest);
+  });
+
+  it("is suggested for a tag that only forkd 0.5 has", async () => {
+    const home = tempDir();
+    mkdirSync(join(home, "snapshots/old"), { recursive: true });
+    const { stderr } = await forkd(["pack", "--tag", "old"], { FORKD_HOME: home });
+    expect(stderr).toContain(`forkd import ${home}/snapshots/old --tag old`);
   });
 
   it("follows it to a local tag, if that is the parent", async () => {

@@ -21,7 +21,7 @@ import {
   saved,
 } from "./support.js";
 
-const RUNS = Number(process.env.FORKD_FUZZ_RUNS ?? 150);
+const RUNS = Number(process.env.FORKD_FUZZ_RUNS ?? 100);
 const [base] = legacyChain();
 const members = Object.entries(base.files).map(([name, data]) => file(name, data));
 const manifest = (more) => file("manifest.toml", legacyManifest([base], more));

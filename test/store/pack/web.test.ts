@@ -126,13 +126,12 @@ describe("a forkd 0.5 index", () => {
     files["/registry.json"] = JSON.stringify({
       packages: { "ada/py": { versions: { v1: { url: "packs/old.tar.zst" } } } },
     });
-    const find = (options) =>
+    const find = () =>
       withLease(user.store, (lease) =>
-        findSnapshot(user.store, lease, "ada/py@v1", { hub: `${url}/registry.json`, ...options }),
+        findSnapshot(user.store, lease, "ada/py@v1", { hub: `${url}/registry.json` }),
       );
-    await expect(find({ accept: () => Promise.reject(new Error("unfit")) })).rejects.toThrow("unfit");
     for (let round = 0; round < 2; round++) expect((await find()).digest).toBe(snapshot.digest);
-    expect(seen("GET", "old.tar.zst")).toHaveLength(2);
+    expect(seen("GET", "old.tar.zst")).toHaveLength(1);
     expect(await user.tags()).toEqual([`${host}/ada/py:v1`]);
   });
 
