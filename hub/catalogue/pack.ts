@@ -9,13 +9,10 @@ import { findBlob, openBlob, type StoredBlob } from "../registry/blobs.js";
 import { getManifest } from "../registry/manifests.js";
 import { getSnapshot } from "./snapshots.js";
 
-export const PACK_MEDIA_TYPE = "application/zstd";
-
 /** A file that is made while it is sent. */
 export interface Download {
   /** Needs no quoting. */
   fileName: string;
-  mediaType: string;
   open(): AsyncIterable<Uint8Array>;
 }
 
@@ -48,7 +45,6 @@ export async function getPack(
   }
   return {
     fileName: packFileName(tag),
-    mediaType: PACK_MEDIA_TYPE,
     open() {
       hub.pulls.count(repository);
       hub.audit.note(caller, "manifest.pull", repository, { version, digest, as: "pack" });

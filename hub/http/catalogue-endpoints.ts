@@ -1,7 +1,7 @@
 import * as api from "../../schemas/hub-api.js";
 import { getLineage } from "../catalogue/lineage.js";
 import { getExposure, getLink } from "../catalogue/links.js";
-import { getPack, PACK_MEDIA_TYPE } from "../catalogue/pack.js";
+import { getPack } from "../catalogue/pack.js";
 import { getPageMap } from "../catalogue/page-map.js";
 import { changeRepository, deleteRepository, getRepository } from "../catalogue/repositories.js";
 import { searchRepositories } from "../catalogue/search.js";
@@ -106,7 +106,7 @@ export function snapshotEndpoints(hub: Hub): Endpoint[] {
       path: "/repositories/{repository}/-/snapshots/{version}/pack",
       summary: "A snapshot as one file, for `forkd unpack`",
       query: api.packQuerySchema,
-      download: PACK_MEDIA_TYPE,
+      bytes: "answer",
       handle: ({ caller, params, query }) => getPack(hub, caller, params.repository, params.version, query),
     }),
     endpoint({

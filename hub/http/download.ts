@@ -8,13 +8,13 @@ import type { HubContext } from "./context.js";
 /** Its length is not known beforehand. A failure breaks the connection, so no client takes a part for the whole. */
 export async function sendDownload(
   { env: { incoming, outgoing } }: HubContext,
-  { fileName, mediaType, open }: Download,
+  { fileName, open }: Download,
   headers: OutgoingHttpHeaders = {},
 ): Promise<Response> {
   outgoing.writeHead(200, {
     "cache-control": "no-store",
     ...headers,
-    "content-type": mediaType,
+    "content-type": "application/octet-stream",
     "content-disposition": `attachment; filename="${fileName}"`,
   });
   if (incoming.method === "HEAD") outgoing.end();

@@ -25,8 +25,8 @@ export interface Endpoint<
   body?: Body;
   /** Without one, the status is 204. */
   answer?: Answer;
-  /** Instead of `answer`: the media type of the `Download` that `handle` returns. */
-  download?: string;
+  /** Instead of `answer`: `handle` returns a `Download`. */
+  bytes?: "answer";
   status?: 201;
   /** `query` and `body` are as the client sent them: the service checks them, after the caller's access. */
   handle(request: {
@@ -47,14 +47,14 @@ export function endpoint<
 }
 
 export function addEndpoints(app: HubApp, endpoints: Endpoint[]): void {
-  for (const { method, path, body, answer, download, status = 200, handle } of endpoints) {
+  for (const { method, path, body, answer, bytes, status = 200, handle } of endpoints) {
     const pattern = path.replace(/{(\w+)}/g, (_, name) =>
       name === "repository" ? `:${name}{(?:(?!/-/).)+}` : `:${name}`,
     );
     app.on(method, API_ROOT + pattern, async (c) => {
       const request = { caller: c.var.caller, params: c.req.param(), query: c.req.query() };
       const result = await handle({ ...request, body: body && (await readJson(c)) });
-      if (download) return sendDownload(c, result as Download);
+      if (bytes) return sendDownload(c, result as Download);
       return answer ? sendJson(c, status, result, { "cache-control": "no-store" }) : send(c, 204);
     });
   }
