@@ -90,8 +90,6 @@ export interface PruneOptions {
   kinds?: PrunedItem["kind"][] | undefined;
   /** Considers only what belongs to these snapshots. */
   only?: Snapshot[] | undefined;
-  /** Removes only these. By default all. */
-  kinds?: PrunedItem["kind"][] | undefined;
 }
 
 export interface PrunedItem {
