@@ -37,7 +37,7 @@ export async function unpack(
   const { unpackHeld } = await import("./unpack.js");
   const lease = await store.lease();
   try {
-    const source = typeof from === "string" ? await fileSource(from) : streamSource(from, "the input");
+    const source = typeof from === "string" ? await fileSource(from) : await streamSource(from, "the input");
     return await unpackHeld(store, lease, source, { ...options, tag });
   } finally {
     await lease.close();

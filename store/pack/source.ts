@@ -2,6 +2,7 @@ import { stat } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { ForkdError, hasErrno } from "../../schemas/errors.js";
 import type { WorkOptions } from "../../schemas/progress.js";
+import { ByteReader } from "../archive/byte-reader.js";
 import { decompress } from "../archive/decompress.js";
 import { Allowances } from "./allowances.js";
 import { PACK_ERRORS } from "./errors.js";
@@ -9,6 +10,8 @@ import { readChunks } from "./stage-file.js";
 
 /** `zstd --long=31`, the most that zstd writes. The window's memory is touched only as the output grows. */
 const MAX_WINDOW_LOG = 31;
+/** Bombs are small. A stream that ends within this has a known size, and its claims are judged at once. */
+const READ_AHEAD_BYTES = 8 << 20;
 
 /** A compressed file, to be read once. */
 export interface Input {
@@ -36,8 +39,17 @@ export async function fileSource(path: string): Promise<PackSource> {
 }
 
 /** A stream lies in no folder, so a sidecar is looked for in the current one. */
-export function streamSource(chunks: AsyncIterable<Buffer>, label: string): PackSource {
-  return { label, size: undefined, chunks, beside: openInput };
+export async function streamSource(chunks: AsyncIterable<Buffer>, label: string): Promise<PackSource> {
+  const reader = new ByteReader(chunks);
+  const { length } = await reader.peek(READ_AHEAD_BYTES);
+  async function* all(): AsyncGenerator<Buffer> {
+    try {
+      yield* reader.rest();
+    } finally {
+      await reader.close();
+    }
+  }
+  return { label, size: length < READ_AHEAD_BYTES ? length : undefined, chunks: all(), beside: openInput };
 }
 
 async function openInput(path: string): Promise<Input | undefined> {

@@ -34,7 +34,10 @@ function endless(start, filler = Buffer.alloc(1 << 20)) {
   const stream = {
     taken: 0,
     async *[Symbol.asyncIterator]() {
-      for (yield compress(start); ; stream.taken += filler.length) yield frame;
+      yield compress(start);
+      // A skippable frame of 8 MiB, which uses up what unpack reads ahead.
+      const skipped = Buffer.concat([Buffer.from("502a4d1800008000", "hex")], 8 + (8 << 20));
+      for (yield skipped; ; stream.taken += filler.length) yield frame;
     },
   };
   return stream;
@@ -90,7 +93,8 @@ describe("a hostile pack", () => {
     const store = await tempStore();
     const unlisted = withoutEnd([file("memory.bin", "", { pax: { size: 2 ** 36 } })]);
     for (const start of [withoutEnd([listing("memory.bin", 2 ** 36)]), unlisted])
-      expect(await refusal(store, gzipSync(start))).toMatch(/^FORKD_LIMIT.*unpacks to too much/);
+      for (const from of [gzipSync(start), Readable.from([start])])
+        expect(await refusal(store, from)).toMatch(/^FORKD_LIMIT.*unpacks to too much/);
   });
 
   it("leaves the old tag working if its blobs match their digests and lie about their pages", async () => {
