@@ -27,7 +27,7 @@
     {
       "target_name": "forkd",
       "dependencies": ["zstd"],
-      "sources": ["native/addon/addon.cc", "native/addon/pages.cc", "native/addon/pool.cc"],
+      "sources": ["native/addon/addon.cc", "native/addon/pages.cc", "native/addon/pool.cc", "native/addon/search.cc"],
       "include_dirs": ["<(zstd)", "<!(node -p \"path.dirname(require.resolve('node-addon-api'))\")"],
       "defines": ["NAPI_VERSION=8", "NAPI_CPP_EXCEPTIONS", "OPENSSL_SUPPRESS_DEPRECATED"],
       "cflags_cc": ["-Wall", "-Wextra", "-Werror", "-fvisibility=hidden"],

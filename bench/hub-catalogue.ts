@@ -54,6 +54,7 @@ async function addRepository(tx: Queries, n: number, size: number): Promise<void
     arch: "x86_64",
     guest: "linux",
     is_pinned: 0,
+    is_scanned: 0 as const,
     pushed_by: "member",
     pushed_at: 1e12,
     touched_at: 1e12,

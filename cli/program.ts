@@ -30,6 +30,7 @@ const GROUPS: Record<string, string[]> = {
     "login",
     "logout",
   ],
+  "Keep them safe:": ["scan", "sign", "trust", "keys"],
   "Manage the local store:": [
     "images",
     "snapshot-info",

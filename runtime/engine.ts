@@ -2,6 +2,7 @@ import { ForkdError } from "../schemas/errors.js";
 import type { WorkOptions } from "../schemas/progress.js";
 import type { Lease, Store } from "../store/types.js";
 import { Agent } from "./agent/agent.js";
+import { giveEnv, withEnv } from "./child-env.js";
 import { findRunnable, type Runnable } from "./find-runnable.js";
 import type { PullPolicy } from "./find-snapshot.js";
 import { type HostSettings, Hosts } from "./hosts.js";
@@ -31,6 +32,8 @@ export interface FetchOptions extends WorkOptions, NetworkOptions {
 
 export interface ChildOptions extends WorkOptions, NetworkOptions {
   limits?: Limits | undefined;
+  /** Set after the fork, for programs and for the warm interpreter, so that no snapshot need hold a secret. */
+  env?: Record<string, string> | undefined;
 }
 
 export interface ForkOptions extends FetchOptions, ChildOptions {
@@ -108,10 +111,11 @@ export class Engine {
   }
 
   async forkTemplate(
-    { zygote, origin }: Template,
+    { zygote, origin: image }: Template,
     n: number,
-    { signal, limits, network, onCreated }: ChildOptions & GuestHook,
+    { signal, limits, network, onCreated, env }: ChildOptions & GuestHook,
   ): Promise<Guest[]> {
+    const origin = withEnv(image, env);
     const plan = planNetwork({ network }, n);
     const enforced = limits && machineLimits(limits, zygote.supervisor.host.route);
     signal?.throwIfAborted();
@@ -129,6 +133,7 @@ export class Engine {
     try {
       await Promise.all(guests.map((guest) => guest.agent.ready));
       await Promise.all(guests.map((guest) => guest.network.open()));
+      await giveEnv(guests, env);
       const pids = limits?.pids;
       if (pids) await Promise.all(guests.map((guest) => limitProcesses(guest.agent, pids)));
       signal?.throwIfAborted();

@@ -20,6 +20,11 @@ export type ErrorCode =
   | "FORKD_HUB_REFUSED"
   | "FORKD_TRANSFER_FAILED"
   | "FORKD_NOT_CONFIRMED"
+  // Secrets, signatures and encryption
+  | "FORKD_SECRET_FOUND"
+  | "FORKD_UNTRUSTED"
+  | "FORKD_BAD_KEY"
+  | "FORKD_CANNOT_DECRYPT"
   // Running a hub
   | "FORKD_HUB_CONFIG"
   // The daemon

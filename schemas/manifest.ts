@@ -149,6 +149,11 @@ export function parseManifest(bytes: Uint8Array): Manifest {
 
 function checkFormat(artifactType: unknown): void {
   const version = snapshotFormatOf(artifactType);
+  if (String(artifactType).startsWith("application/vnd.forkd.encrypted-snapshot.")) {
+    throw new ForkdError("FORKD_CANNOT_DECRYPT", "the snapshot is encrypted", {
+      hint: "Fetch it with `forkd pull` first. If that fails in the same way, upgrade forkd.",
+    });
+  }
   if (version === undefined) {
     throw new ForkdError("FORKD_BAD_MANIFEST", "the manifest is not that of a forkd snapshot", {
       hint: "If it is a container image, bake a snapshot from it with `forkd from-image`.",

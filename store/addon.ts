@@ -26,6 +26,14 @@ interface Addon {
     writes: Uint32Array,
     hashes: Uint8Array | undefined,
   ): Promise<unknown>;
+  /** Decodes a frame that fills `into`. Resolves to the offsets of the `markers` (one a line) that lie within a page. */
+  searchFrame(
+    fd: number,
+    offset: number,
+    size: number,
+    into: Uint8Array,
+    markers: string,
+  ): Promise<Uint32Array>;
   /** flock(2), without waiting. */
   tryLock(fd: number, exclusive: boolean): boolean;
 }

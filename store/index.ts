@@ -5,7 +5,9 @@ export type { PackFormat } from "../schemas/pack.js";
 export type { Platform } from "../schemas/platform.js";
 export type { ProgressEvent, WorkOptions } from "../schemas/progress.js";
 export type { Recipe, Step } from "../schemas/recipe.js";
+export type { Finding } from "../schemas/scan.js";
 export type { LinkDetail, SnapshotDetail } from "./describe.js";
+export type { DecryptOptions, Encryption } from "./encrypt/keys.js";
 export { openStore } from "./open-store.js";
 export {
   type PackOptions,
@@ -15,6 +17,7 @@ export {
   type UnpackResult,
   unpack,
 } from "./pack/index.js";
+export { type ScanOptions, type ScanResult, scan } from "./scan/scan.js";
 export { parseSnapshot } from "./snapshot.js";
 export {
   type PullOptions,

@@ -11,11 +11,13 @@ import { addNetworkOptions, reportNetwork } from "../network-options.js";
 import { hubOption, integerIn, jsonOption, languageOption, pullOption, rebootOption } from "../options.js";
 import { addExamples, printJson } from "../output.js";
 import { showProgress } from "../progress.js";
+import { envOf, envOption } from "../secret-options.js";
 
 interface Flags extends LimitFlags {
   tag: string;
   n: number;
   eval?: string;
+  env?: string[];
   timeoutSecs: number;
   settleSecs: number;
   hub?: string;
@@ -36,6 +38,7 @@ export function define(command: Command): void {
     .option("--settle-secs <seconds>", "keep the children this much longer", integerIn(0, 1e6), 0);
   const network = addNetworkOptions(command, { publish: true });
   command
+    .addOption(envOption())
     .addOption(languageOption())
     .addOption(rebootOption())
     .addOption(pullOption())
@@ -58,6 +61,7 @@ async function fork(args: string[], flags: Flags, network: NetworkSettings): Pro
       hint: "Give one of them, and put the code in quotes.",
     });
   }
+  const env = envOf(flags.env);
   const { withEngine } = await import("../../runtime/open-runtime.js");
   (await import("../../runtime/network/plan.js")).planNetwork({ network }, flags.n);
   const onProgress = showProgress();
@@ -70,7 +74,7 @@ async function fork(args: string[], flags: Flags, network: NetworkSettings): Pro
       onProgress,
     });
     const prepare_ms = lap();
-    const guests = await engine.forkTemplate(template, flags.n, { limits: limitsOf(flags), network });
+    const guests = await engine.forkTemplate(template, flags.n, { env, limits: limitsOf(flags), network });
     const fork_ms = lap();
     const notify = (message: string): void => onProgress({ kind: "notice", message });
     for (const { id, network } of guests) reportNetwork(network, (message) => notify(`${id}: ${message}`));

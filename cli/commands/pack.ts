@@ -5,13 +5,14 @@ import type { Manifest } from "../../schemas/manifest.js";
 import { PACK_SUFFIX, type PackFormat, packTagOf } from "../../schemas/pack.js";
 import { isLocalTag, parseReference } from "../../schemas/reference.js";
 import type { Store } from "../../store/types.js";
+import { addEncryptOptions, type EncryptFlags, encryptionOf } from "../encryption-options.js";
 import { findTag } from "../find-tag.js";
 import { hubOption, jsonOption } from "../options.js";
 import { addExamples, printJson, printLine } from "../output.js";
 import { formatOption } from "../pack-options.js";
 import { showProgress } from "../progress.js";
 
-interface Options {
+interface Options extends EncryptFlags {
   tag: string;
   out?: string;
   since?: string;
@@ -34,6 +35,7 @@ export function define(command: Command): void {
     .addOption(hubOption())
     .addOption(jsonOption())
     .action(run);
+  addEncryptOptions(command);
   addExamples(
     command,
     "forkd pack --tag py-pandas",
@@ -52,6 +54,7 @@ async function run({ out = ".", hub, json, ...options }: Options): Promise<void>
   const { pack } = await import("../../store/pack/index.js");
   const { name, snapshot } = await findTag(store, options.tag, hub);
   const since = options.since === undefined ? undefined : await findSince(store, options.since, hub);
+  const encryption = await encryptionOf(options);
   const onProgress = showProgress();
   const tag = packTagOf(name);
 
@@ -61,6 +64,7 @@ async function run({ out = ".", hub, json, ...options }: Options): Promise<void>
     ...options,
     tag,
     since,
+    encryption,
     onProgress,
   });
   process.exitCode = 0;

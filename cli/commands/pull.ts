@@ -1,5 +1,7 @@
 import type { Command } from "commander";
+import { shortDigest } from "../../schemas/digest.js";
 import { formatBytes } from "../../schemas/format-bytes.js";
+import { addIdentityOption, decryptionOf } from "../encryption-options.js";
 import { hubOption, jsonOption } from "../options.js";
 import { addExamples, printJson, printLine } from "../output.js";
 import { withoutSidecarOption } from "../pack-options.js";
@@ -8,6 +10,7 @@ import { showProgress } from "../progress.js";
 interface Options {
   tag?: string;
   force?: boolean;
+  identity?: string[];
   restore?: boolean;
   withoutSidecar?: boolean;
   hub?: string;
@@ -25,6 +28,7 @@ export function define(command: Command): void {
     .addOption(hubOption())
     .addOption(jsonOption())
     .action(run);
+  addIdentityOption(command);
   addExamples(
     command,
     "forkd pull demo/py-pandas --restore",
@@ -36,8 +40,9 @@ export function define(command: Command): void {
 async function run(typed: string, { json, ...options }: Options): Promise<void> {
   const store = await (await import("../../store/open-store.js")).openStore();
   const { pull } = await import("../../store/transfer/index.js");
-  const { reference, name, snapshot, downloadedBytes, reusedBytes } = await pull(store, typed, {
+  const { reference, name, snapshot, downloadedBytes, reusedBytes, signedBy } = await pull(store, typed, {
     ...options,
+    ...decryptionOf(options),
     onProgress: showProgress(),
   });
   if (json) {
@@ -45,6 +50,7 @@ async function run(typed: string, { json, ...options }: Options): Promise<void> 
       reference,
       tag: name,
       digest: snapshot.digest,
+      signed_by: signedBy ?? null,
       downloaded_bytes: downloadedBytes,
       reused_bytes: reusedBytes,
       restored: options.restore === true,
@@ -54,4 +60,5 @@ async function run(typed: string, { json, ...options }: Options): Promise<void> 
     `Pulled ${reference}${name === reference ? "" : ` as ${name}`}: ${formatBytes(downloadedBytes)} downloaded, ${formatBytes(reusedBytes)} here already`,
   );
   printLine(`Digest: ${snapshot.digest}`);
+  if (signedBy) printLine(`Signed by the trusted key ${shortDigest(signedBy)}`);
 }

@@ -6,20 +6,23 @@ import { type PackFormat, packTagOf } from "../../schemas/pack.js";
 import { formatReference, isLocalTag, parseReference, type Reference } from "../../schemas/reference.js";
 import type { WebClient } from "../../store/transfer/web-client.js";
 import type { Snapshot, Store } from "../../store/types.js";
+import { addEncryptOptions, type EncryptFlags, encryptionOf } from "../encryption-options.js";
 import { findTag } from "../find-tag.js";
 import { hubOption, jsonOption } from "../options.js";
 import { addExamples, printJson, printLine } from "../output.js";
 import { formatOption } from "../pack-options.js";
 import { showProgress } from "../progress.js";
 import { canAsk, confirm } from "../prompt.js";
+import { allowSecretOption } from "../secret-options.js";
 
-interface Options {
+interface Options extends EncryptFlags {
   tag?: string;
   public?: boolean;
   description?: string;
   baseImage?: string;
   format?: PackFormat;
   yes?: boolean;
+  allowSecret?: string[];
   hub?: string;
   json?: boolean;
 }
@@ -37,9 +40,11 @@ export function define(command: Command): void {
     .option("--base-image <text>", "for a pack: the image that it was made from")
     .addOption(formatOption())
     .option("-y, --yes", "do not ask before links of private repositories become public")
+    .addOption(allowSecretOption())
     .addOption(hubOption())
     .addOption(jsonOption())
     .action(run);
+  addEncryptOptions(command);
   addExamples(
     command,
     "forkd push --tag py-pandas demo/py-pandas",
@@ -98,6 +103,7 @@ async function pushToRegistry(typed: string, { tag, hub, description, ...options
   const { push } = await import("../../store/transfer/index.js");
   const snapshot =
     tag === undefined ? await guessSource(store, target) : (await findTag(store, tag, hub)).snapshot;
+  const encryption = await encryptionOf(options);
   const onProgress = showProgress();
   const confirmExposure = async (warning: string): Promise<boolean> => {
     if (!options.yes && !canAsk()) return false;
@@ -105,25 +111,27 @@ async function pushToRegistry(typed: string, { tag, hub, description, ...options
     return options.yes ?? confirm("Push anyway?");
   };
 
-  const { reference, visibility, uploadedBytes, reusedBytes } = await push(store, snapshot, typed, {
+  const { reference, digest, visibility, uploadedBytes, reusedBytes } = await push(store, snapshot, typed, {
     hub,
     description,
     isPublic: options.public,
     confirmExposure,
+    encryption,
+    allowSecrets: options.allowSecret,
     onProgress,
   });
-  const { digest } = snapshot;
   if (options.json) {
     return printJson({
       reference,
       digest,
       visibility: visibility ?? null,
+      encrypted: encryption !== undefined,
       uploaded_bytes: uploadedBytes,
       reused_bytes: reusedBytes,
     });
   }
   printLine(
-    `Pushed ${reference}${visibility ? ` (${visibility})` : ""}: ${formatBytes(uploadedBytes)} uploaded, ${formatBytes(reusedBytes)} there already`,
+    `Pushed ${reference}${encryption ? ", encrypted" : ""}${visibility ? ` (${visibility})` : ""}: ${formatBytes(uploadedBytes)} uploaded, ${formatBytes(reusedBytes)} there already`,
   );
   printLine(`Digest: ${digest}`);
 }

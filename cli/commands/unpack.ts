@@ -1,5 +1,7 @@
 import type { Command } from "commander";
+import { shortDigest } from "../../schemas/digest.js";
 import { ForkdError } from "../../schemas/errors.js";
+import { addIdentityOption, decryptionOf } from "../encryption-options.js";
 import { jsonOption } from "../options.js";
 import { addExamples, printJson, printLine } from "../output.js";
 import { withoutSidecarOption } from "../pack-options.js";
@@ -8,6 +10,7 @@ import { showProgress } from "../progress.js";
 interface Options {
   tag?: string;
   force?: boolean;
+  identity?: string[];
   withoutSidecar?: boolean;
   json?: boolean;
 }
@@ -21,6 +24,7 @@ export function define(command: Command): void {
     .addOption(withoutSidecarOption())
     .addOption(jsonOption())
     .action(run);
+  addIdentityOption(command);
   addExamples(
     command,
     "forkd unpack py-pandas.forkd-snapshot.tar.zst",
@@ -42,18 +46,20 @@ async function run(file: string, { json, ...options }: Options): Promise<void> {
   const store = await (await import("../../store/open-store.js")).openStore();
   const { unpack } = await import("../../store/pack/index.js");
   const from = file === "-" ? process.stdin : file;
-  const { name, tags, snapshot, format, description, baseImage } = await unpack(store, from, {
+  const { name, tags, snapshot, format, description, baseImage, signedBy } = await unpack(store, from, {
     ...options,
+    ...decryptionOf(options),
     onProgress: showProgress(),
   });
   const { digest } = snapshot;
   const bootable = snapshot.platform !== undefined;
   if (json) {
     const labels = { description: description ?? null, base_image: baseImage ?? null };
-    return printJson({ tag: name, tags, digest, format, bootable, ...labels });
+    return printJson({ tag: name, tags, digest, format, bootable, signed_by: signedBy ?? null, ...labels });
   }
   printLine(
     `Unpacked ${tags.join(", ")}${bootable ? "" : " (not bootable: its files are from another monitor)"}`,
   );
   printLine(`Digest: ${digest}`);
+  if (signedBy) printLine(`Signed by the trusted key ${shortDigest(signedBy)}`);
 }

@@ -1,3 +1,4 @@
+import { listSignatures } from "./signatures.js";
 import { type PackQuery, packQuerySchema } from "../../schemas/hub-api.js";
 import { type BlobRef, parseManifest } from "../../schemas/manifest.js";
 import { packFileName, packTagOf } from "../../schemas/pack.js";
@@ -34,7 +35,8 @@ export async function getPack(
     });
   }
   const tag = packTagOf({ repository, version });
-  const plan = { tag, manifestBytes: content, omitted };
+  const signatures = (await listSignatures(hub, caller, repository, digest)).map(({ text }) => text);
+  const plan = { tag, manifestBytes: content, omitted, signatures };
   // Once the answer has begun, a missing or damaged blob can only cut it short.
   const blobs = new Map<string, StoredBlob>();
   for (const blob of packedBlobs(plan))

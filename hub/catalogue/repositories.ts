@@ -33,6 +33,7 @@ export async function getRepository(hub: Hub, caller: Caller, name: string): Pro
     readme: row.readme,
     immutable_tags: row.immutable_tags === 1,
     keep_last: row.keep_last,
+    unscanned_snapshots: await countUnscanned(hub.db.read, name),
     created_at: isoTime(row.created_at),
     access: accessTo(caller, name, row.is_public === 1) ?? "read",
   };
@@ -106,6 +107,17 @@ export function summariseRepository(hub: Hub, row: SummaryRow, latest: Map<strin
     updated_at: isoTime(row.updated_at),
     latest: latest.get(row.name) ?? null,
   };
+}
+
+async function countUnscanned(db: Queries, name: string): Promise<number> {
+  const { count } = await db
+    .selectFrom("manifests")
+    .select(({ fn }) => fn.countAll().as("count"))
+    .where("repository", "=", name)
+    .where("kind", "=", "snapshot")
+    .where("is_scanned", "=", 0)
+    .executeTakeFirstOrThrow();
+  return Number(count);
 }
 
 function findRow(db: Queries, name: string): Promise<Tables["repositories"] | undefined> {

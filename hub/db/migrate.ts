@@ -70,7 +70,8 @@ const MIGRATIONS: Migration[] = [
     create table manifests (
       ${repository}, digest ${name} not null, media_type text not null, kind text not null,
       artifact_type text, subject ${name}, size integer not null, total_bytes bigint not null, link ${name},
-      arch text, guest text, is_pinned integer not null, pushed_by text not null, pushed_at bigint not null,
+      arch text, guest text, is_pinned integer not null, is_scanned integer not null,
+        pushed_by text not null, pushed_at bigint not null,
       touched_at bigint not null, annotations text, content ${bytes} not null,
       primary key (repository, digest));
     create index manifests_by_subject on manifests (repository, subject, digest) where subject is not null;

@@ -82,6 +82,8 @@ export interface Tables {
     guest: string | null;
     /** Pushed by digest, and not since claimed by a tag or an index: its digest is its only name. */
     is_pinned: Flag;
+    /** A publisher said that it passed the secret scan. */
+    is_scanned: Flag;
     pushed_by: string;
     pushed_at: number;
     touched_at: number;

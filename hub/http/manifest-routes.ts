@@ -1,4 +1,5 @@
 import { MAX_MANIFEST_BYTES } from "../../schemas/manifest.js";
+import { SCANNED_HEADER } from "../../schemas/scan.js";
 import { requireUser } from "../accounts/access.js";
 import { HubError } from "../errors.js";
 import type { Hub } from "../hub.js";
@@ -36,6 +37,7 @@ export function addManifestRoutes(app: HubApp, hub: Hub): void {
       repository: name,
       version,
       contentType: c.env.incoming.headers["content-type"],
+      isScanned: SCANNED_HEADER in c.env.incoming.headers,
       read: () => readBody(c, MAX_MANIFEST_BYTES, "the manifest"),
     });
     return send(c, 201, {

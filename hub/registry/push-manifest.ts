@@ -21,6 +21,7 @@ export interface ManifestPush {
   /** A tag, or the manifest's digest. */
   version: string;
   contentType: string | undefined;
+  isScanned?: boolean;
   /** Called only once the caller is known to be allowed. */
   read(): Promise<Buffer>;
 }
@@ -29,7 +30,7 @@ export interface ManifestPush {
 export async function pushManifest(
   hub: Hub,
   caller: Caller,
-  { repository, version, contentType, read }: ManifestPush,
+  { repository, version, contentType, isScanned = false, read }: ManifestPush,
 ): Promise<{ digest: Digest; subject: Digest | null }> {
   requireAccess(caller, repository, "write");
   const tag = tagOf(version);
@@ -66,6 +67,7 @@ export async function pushManifest(
       arch: platform ? oneLine(platform.arch) : null,
       guest: platform ? oneLine(platform.guest) : null,
       is_pinned: flag(tag === undefined && !outline.subject && !(await isTagged(tx, repository, digest))),
+      is_scanned: flag(isScanned),
       pushed_by: change.actor,
       pushed_at: now,
       touched_at: now,
@@ -161,11 +163,11 @@ async function storeManifest(
   { blobs, children }: ManifestOutline,
   links: InspectedLink[],
 ): Promise<void> {
-  const { repository, digest: manifest, content, is_pinned, touched_at } = row;
+  const { repository, digest: manifest, content, is_pinned, is_scanned, touched_at } = row;
   // The content is written again, so that a push repairs it too.
   const { numUpdatedRows } = await tx
     .updateTable("manifests")
-    .set({ content, is_pinned, touched_at })
+    .set({ content, is_pinned, touched_at, ...(is_scanned && { is_scanned }) })
     .where("repository", "=", repository)
     .where("digest", "=", manifest)
     .executeTakeFirst();

@@ -3,9 +3,12 @@
 #include <sys/file.h>
 
 #include <cerrno>
+#include <cstring>
+#include <sstream>
 
 #include "pages.h"
 #include "pool.h"
+#include "search.h"
 
 namespace forkd {
 namespace {
@@ -82,6 +85,23 @@ Napi::Value JsDecodeFrame(Call call) {
   });
 }
 
+Napi::Value JsSearchFrame(Call call) {
+  const int fd = NumberAt(call, 0);
+  const uint64_t offset = NumberAt(call, 1), size = NumberAt(call, 2);
+  const Bytes into = BytesAt(call, 3);
+  std::vector<std::string> markers;
+  std::istringstream lines(call[4].As<Napi::String>().Utf8Value());
+  for (std::string line; std::getline(lines, line);) {
+    Require(call, line.size() >= Searcher::kMinBytes, "a marker is too short");
+    markers.push_back(line);
+  }
+  return Run(call, [=] {
+    const Bytes frame = DecodeFrame(fd, offset, size, into.size / kPageBytes);
+    memcpy(into.data, frame.data, frame.size);
+    return markers.empty() ? Words{} : Searcher(markers).Search(frame);
+  });
+}
+
 Napi::Value JsTryLock(Call call) {
   const int mode = call[1].ToBoolean() ? LOCK_EX : LOCK_SH;
   const bool is_locked = flock(NumberAt(call, 0), mode | LOCK_NB) == 0;
@@ -98,6 +118,7 @@ Napi::Object Init(Napi::Env env, Napi::Object exports) {
   exports["scanPages"] = Napi::Function::New(env, JsScanPages, "scanPages", pool);
   exports["compressFrame"] = Napi::Function::New(env, JsCompressFrame, "compressFrame", pool);
   exports["decodeFrame"] = Napi::Function::New(env, JsDecodeFrame, "decodeFrame", pool);
+  exports["searchFrame"] = Napi::Function::New(env, JsSearchFrame, "searchFrame", pool);
   exports["tryLock"] = Napi::Function::New(env, JsTryLock, "tryLock");
   return exports;
 }

@@ -56,6 +56,20 @@ export class Interpreter {
       .catch(() => {});
   }
 
+  /** Changes the environment of an interpreter that runs already. Later requests queue behind it. */
+  async setEnv(env: Record<string, string>): Promise<void> {
+    const json = JSON.stringify(JSON.stringify(env));
+    const code =
+      this.#language === "python"
+        ? `__import__("os").environ.update(__import__("json").loads(${json}))`
+        : `void Object.assign(process.env, JSON.parse(${json}))`;
+    await this.#attach(() => {})
+      .write(line({ do: "eval", code }))
+      .catch((error) => {
+        if (!isRefusal(error, "ESRCH")) throw error;
+      });
+  }
+
   /** Before a bake's capture: starts the interpreter if the guest has one, and makes it cheap to fork. */
   async freeze(): Promise<void> {
     await this.#ask({ do: "freeze" }, {}).catch((error) => {

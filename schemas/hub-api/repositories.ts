@@ -39,6 +39,7 @@ export const repositorySchema = repositorySummarySchema.extend({
   readme: z.string().describe("Markdown, as its author wrote it"),
   immutable_tags: z.boolean(),
   keep_last: z.int().nullable().describe("Collection removes all but this many of the newest tags"),
+  unscanned_snapshots: z.int().describe("Snapshots that no publisher said had passed the secret scan"),
   created_at: apiTime,
   access: accessSchema.describe("What the caller may do here"),
 });

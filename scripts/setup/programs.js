@@ -46,6 +46,8 @@ export const PEERS = [
   { name: "minio", conda: "minio-server" },
   { name: "oras", conda: "oras" },
   { name: "crane", conda: "crane" },
+  { name: "cosign", conda: "cosign" },
+  { name: "age", debian: "age" },
   { name: "skopeo", debian: "skopeo" },
   { name: "docker-registry", debian: "docker-registry", service: "docker-registry" },
   { name: "postgres", debian: "postgresql", service: "postgresql", isThere: hasPostgres },

@@ -16,6 +16,7 @@ export interface PackPlan extends PackLabels {
   manifestBytes: Uint8Array;
   /** How many links, from the root on, the receiver has. */
   omitted: number;
+  signatures?: string[];
 }
 
 export function blobMemberName(digest: Digest): string {
@@ -45,6 +46,7 @@ export function writePack(plan: PackPlan, readBlob: (blob: BlobRef) => Chunks): 
     ...REQUIRED_BY_LEGACY,
     manifest: digest,
     needs,
+    signatures: plan.signatures?.length ? plan.signatures.toSorted() : undefined,
   };
   const descriptor = {
     mediaType: MEDIA_TYPES.manifest,

@@ -6,6 +6,7 @@ import { digestSchema, MAX_DEPTH, MAX_LINKS } from "../../schemas/manifest.js";
 import { PACK_MANIFEST, PACK_VERSION } from "../../schemas/pack.js";
 import { isLocalTag } from "../../schemas/reference.js";
 import { isFileName, MAX_FILE_BYTES, MAX_FILES } from "../format/link-index.js";
+import { MAX_SIGNATURE_BYTES, MAX_SIGNATURES } from "../format/signature.js";
 import { decodeText } from "../registry/read-config-file.js";
 
 export const MAX_PACK_MANIFEST_BYTES = 1 << 20;
@@ -50,6 +51,7 @@ const currentSchema = z.object({
   ...labels,
   manifest: digestSchema,
   needs: z.array(digestSchema).max(MAX_LINKS).default([]),
+  signatures: z.array(z.string().max(MAX_SIGNATURE_BYTES)).max(MAX_SIGNATURES).default([]),
 });
 
 const manifestSchema = z.discriminatedUnion("forkd_pack_version", [legacySchema, currentSchema]);

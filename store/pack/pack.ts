@@ -8,12 +8,14 @@ import { type PackFormat, packFileName } from "../../schemas/pack.js";
 import type { WorkOptions } from "../../schemas/progress.js";
 import { blobPath, requireBlob } from "../blobs.js";
 import { checkSpace, renameDurably } from "../durable.js";
+import type { Encryption } from "../encrypt/keys.js";
 import { sha256 } from "../format/sha256.js";
 import type { Chunks } from "../format/write-archive.js";
 import { packedBlobs, writePack } from "../format/write-pack.js";
 import { type Holder, keysOf, withHolder } from "../holds.js";
 import { openLayout } from "../layout.js";
 import { meter } from "../meter.js";
+import { keptSignatures } from "../sign/kept.js";
 import type { Snapshot, Store } from "../types.js";
 import { readChunks } from "./stage-file.js";
 
@@ -28,6 +30,8 @@ export interface PackOptions extends WorkOptions {
   format?: PackFormat | undefined;
   /** A snapshot that the receiver has. Links that it shares are left out. */
   since?: Pick<Manifest, "links"> | undefined;
+  /** Makes the whole pack one age file. */
+  encryption?: Encryption | undefined;
 }
 
 export interface PackResult {
@@ -47,11 +51,12 @@ export async function packTo(
   out: string | NodeJS.WritableStream,
   options: PackOptions & { isSingleFile?: boolean },
 ): Promise<PackResult> {
-  const { tag, description, baseImage, format = "v3", since, signal } = options;
+  const { tag, description, baseImage, format = "v3", since, signal, encryption } = options;
   checkOptions(options);
   const labels = { tag, description, base_image: baseImage };
   const needs = snapshot.links.flatMap(({ id }, position) => (since?.links[position]?.id === id ? [id] : []));
-  const path = typeof out === "string" ? outputPath(out, tag) : undefined;
+  const path =
+    typeof out === "string" ? outputPath(out, packFileName(tag) + (encryption ? ".age" : "")) : undefined;
   // Renaming a file onto a device or a pipe would replace it.
   const isFile = path !== undefined && (statSync(path, { throwIfNoEntry: false })?.isFile() ?? true);
   const result: PackResult = { path, sidecarPath: undefined, bytes: 0, needs };
@@ -71,7 +76,8 @@ export async function packTo(
         writeSidecar: isFile && !options.isSingleFile ? writeSidecar : undefined,
       });
     }
-    const plan = { ...labels, manifestBytes: snapshot.manifestBytes, omitted: needs.length };
+    const signatures = await keptSignatures(store, snapshot);
+    const plan = { ...labels, signatures, manifestBytes: snapshot.manifestBytes, omitted: needs.length };
     const total = packedBlobs(plan).reduce((sum, { size }) => sum + size, 0);
     if (isFile) checkSpace(dirname(path), total);
     const advance = meter("Packing", total, options);
@@ -93,7 +99,10 @@ export async function packTo(
     await holder.hold(keysOf(snapshot.links));
     for (const blob of blobsOf({ links: snapshot.links.slice(needs.length) }))
       requireBlob(holder.layout, blob);
-    const content = counted(await open(holder));
+    const plain = await open(holder);
+    const content = counted(
+      encryption ? (await import("../encrypt/stream.js")).encryptStream(plain, encryption) : plain,
+    );
     if (isFile) await writeWhole(store, path, content, signal);
     else if (path) await pipeline(content, createWriteStream(path), { signal });
     else await pipeline(content, out as NodeJS.WritableStream, { signal, end: false });
@@ -101,7 +110,11 @@ export async function packTo(
   return result;
 }
 
-function checkOptions({ format = "v3", since, description, baseImage }: PackOptions): void {
+function checkOptions({ format = "v3", since, description, baseImage, encryption }: PackOptions): void {
+  if (encryption && format !== "v3")
+    throw new ForkdError("FORKD_USAGE", "forkd 0.5 has no encrypted packs", {
+      hint: "Leave out --encrypt or --format.",
+    });
   if (since && format !== "v3") {
     throw new ForkdError("FORKD_USAGE", "forkd 0.5 has no thin packs", {
       hint: "Leave out --since or --format.",
@@ -118,9 +131,9 @@ function checkOptions({ format = "v3", since, description, baseImage }: PackOpti
   }
 }
 
-function outputPath(out: string, tag: string): string {
+function outputPath(out: string, defaultName: string): string {
   const isFolder = out.endsWith("/") || statSync(resolve(out), { throwIfNoEntry: false })?.isDirectory();
-  const path = isFolder ? resolve(out, packFileName(tag)) : resolve(out);
+  const path = isFolder ? resolve(out, defaultName) : resolve(out);
   if (existsSync(dirname(path))) return path;
   throw new ForkdError("FORKD_BAD_INPUT", `the folder ${dirname(path)} does not exist`, {
     hint: "Make it, or choose another place with --out.",

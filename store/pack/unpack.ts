@@ -1,19 +1,23 @@
 import { mkdir, rm } from "node:fs/promises";
-import { shortDigest } from "../../schemas/digest.js";
+import { type Digest, shortDigest } from "../../schemas/digest.js";
 import { ForkdError } from "../../schemas/errors.js";
 import { PACK_VERSION, type PackFormat } from "../../schemas/pack.js";
 import type { WorkOptions } from "../../schemas/progress.js";
 import { isLocalTag } from "../../schemas/reference.js";
 import { temporaryPath } from "../durable.js";
+import type { DecryptOptions } from "../encrypt/keys.js";
 import { receiveLegacy } from "../legacy/receive-legacy.js";
+import { keepSignatures } from "../sign/kept.js";
+import { enforce, readPolicy, ruleForPacks } from "../sign/policy.js";
 import type { Lease, Snapshot, Store } from "../types.js";
 import { quoted } from "./errors.js";
 import type { PackManifest } from "./pack-manifest.js";
 import { type Arrived, type NamedSnapshot, type Receiver, readPack } from "./read-pack.js";
 import { receive } from "./receive.js";
 import type { PackSource } from "./source.js";
+import { unlock } from "./unlock.js";
 
-export interface UnpackOptions extends WorkOptions {
+export interface UnpackOptions extends WorkOptions, DecryptOptions {
   /** The snapshot's name, instead of those in the pack. */
   tag?: string | undefined;
   /** Lets tags move from other snapshots. */
@@ -28,6 +32,8 @@ export interface UnpackResult {
   /** Every tag that the pack stands for, root first. Only a forkd 0.5 chain has several. */
   tags: string[];
   format: PackFormat;
+  /** The fingerprint of the key that signed it, if the trust policy asked for one. */
+  signedBy: Digest | undefined;
   description: string | undefined;
   baseImage: string | undefined;
 }
@@ -45,8 +51,13 @@ export async function unpackHeld(
   options: HeldUnpackOptions,
 ): Promise<UnpackResult> {
   const { force, onProgress, signal } = options;
+  const rule = ruleForPacks(await readPolicy(options.env ?? process.env));
+  let signedBy: Digest | undefined;
   const receiverFor = async (manifest: PackManifest, arrived: Arrived): Promise<Receiver> => {
     const isLegacy = manifest.forkd_pack_version !== PACK_VERSION;
+    // The receiver holds all else to this digest. forkd 0.5 has no signatures.
+    const [digest, signatures] = isLegacy ? [undefined, []] : [manifest.manifest, manifest.signatures];
+    signedBy = rule && enforce(rule, source.label, digest, signatures);
     const tag = options.tag ?? ownTag((isLegacy && manifest.chain.at(-1)?.tag) || manifest.tag, source.label);
     if (isLegacy) return receiveLegacy(manifest, { ...options, lease, arrived, source });
     const accept = async (snapshot: Snapshot): Promise<void> => {
@@ -58,7 +69,8 @@ export async function unpackHeld(
   const folder = temporaryPath(lease.scratch);
   await mkdir(folder);
   try {
-    const { manifest, receiver } = await readPack(source, folder, receiverFor, options);
+    const input = { ...source, chunks: unlock(source, options) };
+    const { manifest, receiver } = await readPack(input, folder, receiverFor, options);
     await source.verify?.();
     const chain = await receiver.finish();
     const { snapshot, tag: packTag } = chain.at(-1) as NamedSnapshot;
@@ -71,7 +83,10 @@ export async function unpackHeld(
       const replace = force || isSame(await store.getTag(one.tag), one.snapshot);
       await store.setTag(one.tag, one.snapshot, { replace, onProgress, signal });
     }
+    if (manifest.forkd_pack_version === PACK_VERSION)
+      await keepSignatures(store, snapshot, manifest.signatures);
     return {
+      signedBy,
       name,
       snapshot,
       tags: named.map(({ tag }) => tag),

@@ -141,7 +141,7 @@ function planWrites(chain: Chain, targets: Target[]): Map<Frame, WordList> {
 }
 
 /** A chain page's slot is its frame's position in `frames` times `FRAME_PAGES`, plus its place in that frame. */
-function locatePages(chain: Chain): { frames: Frame[]; slots: Uint32Array } {
+export function locatePages(chain: Chain): { frames: Frame[]; slots: Uint32Array } {
   const frames: Frame[] = [];
   const slots = new Uint32Array(chain.dataPages);
   for (const { index, start } of chain.links) {

@@ -1,9 +1,9 @@
 import { createHash, randomUUID } from "node:crypto";
 import { mkdir, rename, rm, unlink, writeFile } from "node:fs/promises";
-import { homedir } from "node:os";
 import { dirname, join } from "node:path";
 import { z } from "zod";
 import { hasErrno } from "../../schemas/errors.js";
+import { configPath } from "../key-files.js";
 import { type Credential, tokenCredential } from "./credential.js";
 import { readConfigFile } from "./read-config-file.js";
 import type { Environment } from "./settings.js";
@@ -23,9 +23,8 @@ export type SavedLogin = Credential & { isOwn: boolean };
  * an HTTPS address never goes to its plain twin. They lie outside the store, which people copy and share.
  */
 function loginPath(url: URL, env: Environment): string {
-  const config = env.XDG_CONFIG_HOME || join(env.HOME || homedir(), ".config");
   const hash = createHash("sha256").update(url.origin).digest("hex").slice(0, 12);
-  return join(config, "forkd", "logins", `${url.host.replace(/[^\w.-]/g, "_").slice(0, 100)}-${hash}.json`);
+  return join(configPath("logins", env), `${url.host.replace(/[^\w.-]/g, "_").slice(0, 100)}-${hash}.json`);
 }
 
 export async function savedLogin(url: URL, env: Environment): Promise<SavedLogin | undefined> {

@@ -72,11 +72,12 @@ export class Registry {
     version: string,
     bytes: Uint8Array,
     mediaType: string,
+    headers: Record<string, string> = {},
   ): Promise<void> {
     await this.transport.call({
       method: "PUT",
       url: this.transport.url(`v2/${repository}/manifests/${version}`),
-      headers: { "content-type": mediaType },
+      headers: { ...headers, "content-type": mediaType },
       body: bytes,
       scopes: [pushScope(repository)],
     });
@@ -109,6 +110,11 @@ export class Registry {
     options: UploadOptions = {},
   ): Promise<"mounted" | "uploaded"> {
     return new BlobUpload(this.transport, repository, blob, source, options).run();
+  }
+
+  /** Whether a hub could give the repository a blob that it holds elsewhere. */
+  mountBlob(repository: string, blob: BlobRef): Promise<boolean> {
+    return new BlobUpload(this.transport, repository, blob, new Uint8Array(), { mountFrom: [] }).mountOnly();
   }
 
   /** Checks that this is a registry, and that it accepts the credentials. */

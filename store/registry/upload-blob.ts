@@ -63,6 +63,13 @@ export class BlobUpload {
     return "uploaded";
   }
 
+  /** Sends none of the blob's bytes. */
+  async mountOnly(): Promise<boolean> {
+    const isMounted = await this.#mount();
+    await this.#cancel();
+    return isMounted;
+  }
+
   /** A mount that does not come off opens an upload instead, which is then used. */
   async #mount(): Promise<boolean> {
     const { mountFrom, signal } = this.#options;

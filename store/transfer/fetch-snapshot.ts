@@ -14,7 +14,7 @@ export interface FetchJob extends WorkOptions {
   store: Store;
   /** The caller holds it. */
   snapshot: Pick<Snapshot, "links">;
-  registry: Registry;
+  registry: Pick<Registry, "downloadBlob">;
   repository: string;
   label: string;
   /** Runs beside the download, to verify or restore each blob as it arrives. */

@@ -5,6 +5,7 @@ import {
   type Visibility,
 } from "../../schemas/hub-api/repositories.js";
 import type { WorkOptions } from "../../schemas/progress.js";
+import { unscannedWarning } from "../../schemas/scan.js";
 import { callHub } from "../registry/call-hub.js";
 import type { Registry } from "../registry/registry.js";
 import { hasStatus } from "../registry/registry-error.js";
@@ -19,16 +20,22 @@ export interface Publication {
   confirmExposure?: ConfirmExposure | undefined;
 }
 
+export interface Preparation extends Publication, WorkOptions {
+  /** Runs before anything changes, if anyone will be able to pull the snapshot. Throws to refuse that. */
+  beforePublishing(): Promise<void>;
+}
+
 /** Settles visibility and description before any upload, so that a refusal comes early. Only a hub has them. */
 export async function prepareRepository(
   registry: Registry,
   repository: string,
   snapshot: Snapshot,
-  { isPublic, description, confirmExposure, onProgress }: Publication & WorkOptions,
+  { isPublic, description, confirmExposure, onProgress, beforePublishing }: Preparation,
 ): Promise<Visibility | undefined> {
   if (!(await registry.isHub())) {
     const message = `${registry.host} is no forkd hub: set visibility and description in its own settings.`;
     if (isPublic || description !== undefined) onProgress?.({ kind: "notice", message });
+    if (isPublic) await beforePublishing();
     return undefined;
   }
   const change = repositoryChangeSchema.safeParse({
@@ -50,6 +57,7 @@ export async function prepareRepository(
   });
   const opensEarlierVersions = isPublic && before?.visibility === "private" && before.latest !== null;
   if (isPublic || before?.visibility === "public") {
+    await beforePublishing();
     // A snapshot holds its whole chain, so publishing it publishes its ancestors.
     const earlier = opensEarlierVersions ? await linksIn(registry, repository) : [];
     await checkExposure(
@@ -64,6 +72,8 @@ export async function prepareRepository(
   const after = await callHub(registry, { ...call, method: "PATCH", body: change.data });
   if (opensEarlierVersions) {
     onProgress?.({ kind: "notice", message: `${repository} is now public, with its earlier versions.` });
+    const warning = unscannedWarning(after);
+    if (warning) onProgress?.({ kind: "notice", message: `Warning: ${warning}` });
   }
   return after.visibility;
 }

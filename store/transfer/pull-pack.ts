@@ -74,6 +74,6 @@ export async function pullPack(
         throw PACK_ERRORS.damaged(`the SHA-256 of ${pack.label} is ${found}, and the index says ${sha256}`);
     },
   };
-  const { name, snapshot } = await unpackHeld(store, lease, source, options);
-  return { reference: redact(url), name, snapshot, downloadedBytes, reusedBytes: 0 };
+  const { name, snapshot, signedBy } = await unpackHeld(store, lease, source, options);
+  return { reference: redact(url), name, snapshot, signedBy, downloadedBytes, reusedBytes: 0 };
 }

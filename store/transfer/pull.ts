@@ -1,17 +1,21 @@
-import { shortDigest } from "../../schemas/digest.js";
+import { type Digest, shortDigest } from "../../schemas/digest.js";
+import { isEncryptedManifest } from "../../schemas/encrypted.js";
 import { ForkdError } from "../../schemas/errors.js";
 import { isIndexUrl, parseHubUrl, qualify } from "../../schemas/hub-url.js";
 import { blobsOf } from "../../schemas/manifest.js";
 import { formatReference, type Reference } from "../../schemas/reference.js";
+import type { DecryptOptions } from "../encrypt/keys.js";
 import type { RegistryOptions } from "../registry/settings.js";
 import { withRegistry } from "../registry/with-registry.js";
+import { checkPull } from "../sign/check-pull.js";
+import { keepSignatures } from "../sign/kept.js";
 import { parseSnapshot } from "../snapshot.js";
 import type { Lease, ReadOptions, Snapshot, Store } from "../types.js";
 import { fetchSnapshot } from "./fetch-snapshot.js";
 import { Origins } from "./origins.js";
 import { totalSize } from "./tally.js";
 
-export interface PullOptions extends RegistryOptions {
+export interface PullOptions extends RegistryOptions, DecryptOptions {
   /** A local tag to give it. Otherwise it is kept under its reference, with its host. */
   tag?: string | undefined;
   /** Lets `tag` move from another snapshot. */
@@ -33,6 +37,8 @@ export interface PullResult {
   /** Its name in the store. */
   name: string;
   snapshot: Snapshot;
+  /** The fingerprint of the key that signed it, if the trust policy asked for one. */
+  signedBy?: Digest | undefined;
   downloadedBytes: number;
   /** What the store had already, whole or from an interrupted pull. */
   reusedBytes: number;
@@ -56,8 +62,15 @@ export async function pullHeld(
   return withRegistry(reference.host, options, async (registry) => {
     const remote = formatReference({ ...reference, host: registry.host });
     const { bytes, digest } = await registry.getManifest(repository, version);
-    const snapshot = parseSnapshot(bytes);
-    const source = { store, registry, repository, signal, onProgress };
+    const { signedBy, signatures } = await checkPull(registry, reference, digest, options);
+    const encrypted = isEncryptedManifest(bytes) && (await import("../encrypt/open-remote.js"));
+    const { snapshot, origin } = encrypted
+      ? await encrypted.openRemote(
+          { registry, repository, name: remote, manifestBytes: bytes, scratch: lease.scratch },
+          options,
+        )
+      : { snapshot: parseSnapshot(bytes), origin: registry };
+    const source = { store, registry: origin, repository, signal, onProgress };
     await options.accept?.(snapshot, async (part) => {
       await lease.hold(snapshot);
       const links = snapshot.links.map((link) => ({
@@ -75,7 +88,7 @@ export async function pullHeld(
     // A reference follows its registry, but a local tag is the user's own.
     const replace = tag === undefined || force === true;
     const taken = replace ? undefined : await store.getTag(tag);
-    if (taken && taken.digest !== digest) {
+    if (taken && taken.digest !== snapshot.digest) {
       throw new ForkdError(
         "FORKD_TAG_EXISTS",
         `the tag ${tag} already names another snapshot, ${shortDigest(taken.digest)}`,
@@ -93,9 +106,10 @@ export async function pullHeld(
       await store.setTag(name, snapshot, { ...arriving, replace });
     };
     const downloadedBytes = await fetchSnapshot({ ...source, snapshot, label: `Pulling ${remote}`, read });
-    if (!registry.transport.isHub)
+    await keepSignatures(store, snapshot, await signatures);
+    if (!registry.transport.isHub && !encrypted)
       await (await Origins.read(store.home, registry.host)).add(repository, snapshot);
     const reusedBytes = totalSize(blobsOf(snapshot)) - downloadedBytes;
-    return { reference: remote, name, snapshot, downloadedBytes, reusedBytes };
+    return { reference: remote, name, snapshot, signedBy, downloadedBytes, reusedBytes };
   });
 }

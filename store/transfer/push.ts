@@ -1,20 +1,29 @@
-import { isDigest } from "../../schemas/digest.js";
+import { type Digest, isDigest } from "../../schemas/digest.js";
 import { ForkdError } from "../../schemas/errors.js";
 import type { Visibility } from "../../schemas/hub-api/repositories.js";
 import { blobsOf } from "../../schemas/manifest.js";
 import { formatReference, type Reference } from "../../schemas/reference.js";
+import { SCANNED_HEADER } from "../../schemas/scan.js";
+import type { Encryption } from "../encrypt/keys.js";
 import type { RegistryOptions } from "../registry/settings.js";
 import { withRegistry } from "../registry/with-registry.js";
+import { RULES_VERSION } from "../scan/rules.js";
+import { isKnownClean, refuseFindings, type ScanOptions, scan } from "../scan/scan.js";
 import type { Snapshot, Store } from "../types.js";
 import { type Publication, prepareRepository } from "./prepare-repository.js";
 import { sendSnapshot } from "./send-snapshot.js";
 import { totalSize } from "./tally.js";
 
-export type PushOptions = RegistryOptions & Publication;
+export interface PushOptions extends RegistryOptions, Publication, ScanOptions {
+  /** Encrypts every link that is not public already. */
+  encryption?: Encryption | undefined;
+}
 
 export interface PushResult {
   /** With its host. */
   reference: string;
+  /** Of the manifest in the registry: the snapshot's own, unless it was encrypted. */
+  digest: Digest;
   /** Unknown on a registry that is no forkd hub. */
   visibility: Visibility | undefined;
   uploadedBytes: number;
@@ -30,7 +39,17 @@ export async function pushHeld(
   options: PushOptions = {},
 ): Promise<PushResult> {
   const { repository, version } = reference;
-  const { signal, onProgress } = options;
+  const { signal, onProgress, encryption } = options;
+  if (encryption) (await import("../encrypt/keys.js")).encrypterFor(encryption);
+  if (encryption && isDigest(version)) {
+    throw new ForkdError(
+      "FORKD_BAD_REFERENCE",
+      "an encrypted snapshot's digest is not known before it is pushed",
+      {
+        hint: `Push it under a version, such as ${repository}:latest.`,
+      },
+    );
+  }
   if (isDigest(version) && version !== snapshot.digest) {
     throw new ForkdError(
       "FORKD_BAD_REFERENCE",
@@ -43,13 +62,33 @@ export async function pushHeld(
   await requireBlobs(store, snapshot);
   return withRegistry(reference.host, options, async (registry) => {
     const remote = { ...reference, host: registry.host };
-    const visibility = await prepareRepository(registry, repository, snapshot, options);
-    const uploadedBytes = await sendSnapshot(store, snapshot, registry, remote, { signal, onProgress });
+    // An encrypted push shows no link that is not public already.
+    const shown = encryption ? { ...snapshot, links: [] } : snapshot;
+    const beforePublishing = async () => refuseFindings((await scan(store, shown, options)).findings);
+    const visibility = await prepareRepository(registry, repository, shown, { ...options, beforePublishing });
+    const send = async (): Promise<Pick<PushResult, "digest" | "uploadedBytes" | "reusedBytes">> => {
+      if (encryption) {
+        const { sendEncrypted } = await import("./push-encrypted.js");
+        return sendEncrypted(store, snapshot, registry, remote, { signal, onProgress, encryption });
+      }
+      const isScanned = await isKnownClean(store, snapshot, options);
+      const headers = isScanned ? { [SCANNED_HEADER]: String(RULES_VERSION) } : undefined;
+      const uploadedBytes = await sendSnapshot(store, snapshot, registry, remote, {
+        signal,
+        onProgress,
+        headers,
+      });
+      return {
+        digest: snapshot.digest,
+        uploadedBytes,
+        reusedBytes: totalSize(blobsOf(snapshot)) - uploadedBytes,
+      };
+    };
+    const sent = await send();
     // What was once pulled under this name would now be out of date.
     const name = formatReference(remote);
     if (await store.getTag(name)) await store.setTag(name, snapshot, { replace: true });
-    const reusedBytes = totalSize(blobsOf(snapshot)) - uploadedBytes;
-    return { reference: name, visibility, uploadedBytes, reusedBytes };
+    return { reference: name, visibility, ...sent };
   });
 }
 

@@ -4,12 +4,14 @@ import type { WorkOptions } from "../../schemas/progress.js";
 import { formatReference, type Reference } from "../../schemas/reference.js";
 import type { Registry } from "../registry/registry.js";
 import { RegistryError } from "../registry/registry-error.js";
+import { keptSignatures } from "../sign/kept.js";
+import { sendSignatures } from "../sign/remote.js";
 import type { Snapshot, Store } from "../types.js";
 import { Origins } from "./origins.js";
 import { runTogether } from "./run-together.js";
 import { Tally, totalSize } from "./tally.js";
 
-const PARALLEL_UPLOADS = 6;
+export const PARALLEL_UPLOADS = 6;
 const COMMIT_ATTEMPTS = 5;
 
 /** Uploads or mounts each blob that the repository lacks, then commits the manifest. Returns the bytes uploaded. */
@@ -18,7 +20,7 @@ export async function sendSnapshot(
   snapshot: Snapshot,
   registry: Registry,
   reference: Reference,
-  options: WorkOptions,
+  options: WorkOptions & { headers?: Record<string, string> | undefined },
 ): Promise<number> {
   const { repository } = reference;
   const { isHub } = registry.transport;
@@ -49,7 +51,18 @@ export async function sendSnapshot(
     await ensure(blob, signal);
     if (blob !== EMPTY_CONFIG && !uploaded.has(blob.digest)) tally.skip(blob);
   });
-  await commit(registry, reference, snapshot, (named) => {
+  // Before the tag moves, so that nobody with a trust policy meets it unsigned.
+  const subject = { digest: snapshot.digest, size: snapshot.manifestBytes.length };
+  await sendSignatures(registry, repository, subject, await keptSignatures(store, snapshot));
+  const put = () =>
+    registry.putManifest(
+      repository,
+      reference.version,
+      snapshot.manifestBytes,
+      MEDIA_TYPES.manifest,
+      options.headers,
+    );
+  await commit(put, (named) => {
     const missing = all.filter((blob) => named.includes(blob.digest));
     // A registry that has just called a blob missing is not asked whether it has it.
     return missing.length > 0
@@ -62,15 +75,13 @@ export async function sendSnapshot(
 }
 
 /** Collection can take a blob between its upload and the commit, so a refused commit is mended and repeated. */
-async function commit(
-  registry: Registry,
-  { repository, version }: Reference,
-  snapshot: Snapshot,
+export async function commit(
+  put: () => Promise<void>,
   resend: (named: string[]) => Promise<void>,
 ): Promise<void> {
   for (let attempt = 1; ; attempt++) {
     try {
-      return await registry.putManifest(repository, version, snapshot.manifestBytes, MEDIA_TYPES.manifest);
+      return await put();
     } catch (error) {
       const lacksBlobs =
         error instanceof RegistryError && error.ociCodes.some((code) => code.endsWith("BLOB_UNKNOWN"));

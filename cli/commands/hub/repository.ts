@@ -1,6 +1,7 @@
 import { createReadStream } from "node:fs";
 import { type Command, Option } from "commander";
 import type { Repository, Visibility } from "../../../schemas/hub-api.js";
+import { unscannedWarning } from "../../../schemas/scan.js";
 import { integerIn } from "../../options.js";
 import { printLine } from "../../output.js";
 import { readText } from "../../read-text.js";
@@ -44,7 +45,16 @@ export function define(command: Command): void {
         immutable_tags: flags.immutableTags,
         keep_last: flags.keepLast === "all" ? null : flags.keepLast,
       };
-      await operate(flags, (s, hub) => s.changeRepository(hub, s.OPERATOR, fold(name), change), print);
+      const warn = (repository: Repository): Repository => {
+        const warning = flags.visibility === "public" && unscannedWarning(repository);
+        if (warning) process.stderr.write(`Warning: ${warning}\n`);
+        return repository;
+      };
+      await operate(
+        flags,
+        (s, hub) => s.changeRepository(hub, s.OPERATOR, fold(name), change).then(warn),
+        print,
+      );
     });
 
   withHubFlags(command.command("remove <name>").alias("rm"))

@@ -1,8 +1,9 @@
 import { MAX_DESCRIPTION_LENGTH, type Repository } from "../../../schemas/hub-api.js";
+import { unscannedWarning } from "../../../schemas/scan.js";
 import { requireAccess } from "../../accounts/access.js";
 import { changeRepository } from "../../catalogue/repositories.js";
 import type { HubError } from "../../errors.js";
-import { Columns, Done, Section } from "../parts/basics.js";
+import { Columns, Done, Notice, Section } from "../parts/basics.js";
 import { asMistake, confirmation, Field, Form, helpId, Mistake } from "../parts/forms.js";
 import { RepositoryHead } from "../parts/repository.js";
 import { repositoryPath, withQuery } from "../paths.js";
@@ -102,6 +103,7 @@ export async function saveAbout(visit: Visit): Promise<Answer> {
 
 export async function confirmPublicPage(visit: Visit): Promise<View> {
   const name = await writableName(visit, "admin");
+  const warning = unscannedWarning(await repositoryOf(visit));
   return confirmation(visit, {
     title: "Make this repository public?",
     consequences: (
@@ -113,6 +115,7 @@ export async function confirmPublicPage(visit: Visit): Promise<View> {
           A snapshot holds a machine's whole memory and disk, with any key or password that was in them. Its
           ancestors become readable too, even those that came from private repositories.
         </p>
+        {warning && <Notice tone="danger">{warning.replaceAll("`", "")}</Notice>}
       </>
     ),
     action: withQuery(repositoryPath(name, "settings", "visibility"), { to: "public" }),

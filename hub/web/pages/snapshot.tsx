@@ -1,8 +1,9 @@
-import { isDigest } from "../../../schemas/digest.js";
+import { isDigest, shortDigest } from "../../../schemas/digest.js";
 import { formatBytes } from "../../../schemas/format-bytes.js";
 import type { SnapshotInfo } from "../../../schemas/hub-api.js";
 import type { Platform } from "../../../schemas/platform.js";
 import { getPack } from "../../catalogue/pack.js";
+import { type HeldSignature, listSignatures } from "../../catalogue/signatures.js";
 import { getSnapshot } from "../../catalogue/snapshots.js";
 import { getTag, getTagHistory } from "../../catalogue/tags.js";
 import { HubError } from "../../errors.js";
@@ -29,7 +30,8 @@ export async function snapshotPage(visit: Visit): Promise<Answer> {
   if (!snapshot || !last) return { redirect: manifestPath(name, version) };
 
   const tagName = isDigest(version) ? null : version;
-  const [map, tag, moves] = await Promise.all([
+  const [signatures, map, tag, moves] = await Promise.all([
+    listSignatures(hub, caller, name, snapshot.digest),
     loadPageMap(visit, last.id),
     tagName ? getTag(hub, caller, name, tagName) : undefined,
     tagName ? getTagHistory(hub, caller, name, tagName, { limit: NEWEST_MOVES }) : undefined,
@@ -56,6 +58,7 @@ export async function snapshotPage(visit: Visit): Promise<Answer> {
       <Section title="Resumes on">
         <PlatformFacts platform={snapshot.platform} />
       </Section>
+      <Signatures signatures={signatures} />
       <Details snapshot={snapshot} version={version} />
       {moves && (
         <Section
@@ -148,6 +151,25 @@ function PlatformFacts({ platform }: { platform: Platform | null }) {
 
 export async function packFile({ hub, caller, params }: Visit): Promise<Answer> {
   return { download: await getPack(hub, caller, params.repository ?? "", params.version ?? "") };
+}
+
+function Signatures({ signatures }: { signatures: HeldSignature[] }) {
+  return (
+    <Section title="Signatures">
+      {signatures.map(({ key, pushedBy, pushedAt }) => (
+        <p>
+          Signed by <b>{pushedBy}</b> <Time value={pushedAt} />
+          {key && [" with the key ", <code title={key}>{shortDigest(key)}</code>]}
+        </p>
+      ))}
+      <p class="note">
+        {signatures.length > 0
+          ? "The hub knows who uploaded each. To have the key checked at every pull, run "
+          : "Not signed. Its publisher can run "}
+        <code>{signatures.length > 0 ? "forkd trust add" : "forkd sign"}</code>.
+      </p>
+    </Section>
+  );
 }
 
 function Details({ snapshot, version }: { snapshot: SnapshotInfo; version: string }) {

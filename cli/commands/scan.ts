@@ -1,0 +1,52 @@
+import type { Command } from "commander";
+import { ForkdError } from "../../schemas/errors.js";
+import { findTag } from "../find-tag.js";
+import { hubOption, jsonOption } from "../options.js";
+import { addExamples, printJson, printLine } from "../output.js";
+import { showProgress } from "../progress.js";
+import { allowSecretOption } from "../secret-options.js";
+
+interface Options {
+  tag?: string;
+  allowSecret?: string[];
+  hub?: string;
+  json?: boolean;
+}
+
+export function define(command: Command): void {
+  command
+    .description("look for private keys and tokens in a snapshot's whole chain")
+    .argument("[tag]", "a tag, or a reference that was fetched")
+    .option("--tag <tag>", "the same as the argument")
+    .addOption(allowSecretOption())
+    .addOption(hubOption())
+    .addOption(jsonOption())
+    .action(run);
+  addExamples(command, "forkd scan py-pandas", "forkd scan my-app --allow-secret 3f9a1c0e5b7d2468");
+}
+
+async function run(argument: string | undefined, { tag, allowSecret, hub, json }: Options): Promise<void> {
+  const typed = argument ?? tag;
+  if (typed === undefined || (argument && tag))
+    throw new ForkdError("FORKD_USAGE", "name one snapshot to scan", { hint: "`forkd images` lists them." });
+  const store = await (await import("../../store/open-store.js")).openStore();
+  const { refuseFindings, scan } = await import("../../store/scan/scan.js");
+  const { name, snapshot } = await findTag(store, typed, hub);
+  const { findings, rulesVersion, scannedLinks } = await scan(store, snapshot, {
+    allowSecrets: allowSecret,
+    onProgress: showProgress(),
+  });
+  if (json) {
+    const { digest } = snapshot;
+    if (findings.some(({ allowed }) => !allowed)) process.exitCode = 1;
+    return printJson({
+      tag: name,
+      digest,
+      rules_version: rulesVersion,
+      scanned_links: scannedLinks,
+      findings,
+    });
+  }
+  refuseFindings(findings);
+  printLine(`Found no secret in ${name}${findings.length > 0 ? ", but for those allowed" : ""}.`);
+}

@@ -1,0 +1,58 @@
+import type { Command } from "commander";
+import { shortDigest } from "../../schemas/digest.js";
+import { ForkdError } from "../../schemas/errors.js";
+import { parseReference } from "../../schemas/reference.js";
+import { findTag } from "../find-tag.js";
+import { hubOption, jsonOption } from "../options.js";
+import { addExamples, printJson, printLine } from "../output.js";
+import { showProgress } from "../progress.js";
+import { keyPassword } from "../secret-options.js";
+
+interface Options {
+  key: string;
+  tag?: string;
+  hub?: string;
+  json?: boolean;
+}
+
+export function define(command: Command): void {
+  command
+    .description("sign a snapshot in a registry, or a local one before it is pushed or packed")
+    .argument("[reference]", "[host/]owner/name[:version] or @digest")
+    .option("--tag <tag>", "sign this local snapshot instead")
+    .requiredOption("--key <file>", "a private key of `forkd keys signing`, cosign or OpenSSL")
+    .addOption(hubOption())
+    .addOption(jsonOption())
+    .action(run);
+  addExamples(
+    command,
+    "forkd sign --key forkd.key --tag py-pandas",
+    "forkd sign --key forkd.key demo/py-pandas:v2",
+  );
+}
+
+async function run(typed: string | undefined, { tag, hub, json, ...options }: Options): Promise<void> {
+  if ((typed === undefined) === (tag === undefined)) {
+    throw new ForkdError("FORKD_USAGE", "name one snapshot to sign", {
+      hint: "Give a reference, or a local snapshot with --tag.",
+    });
+  }
+  const store = await (await import("../../store/open-store.js")).openStore();
+  const { keyFingerprint } = await import("../../store/format/signature.js");
+  const { readSigningKey } = await import("../../store/sign/keys.js");
+  const { signLocal, signRemote } = await import("../../store/sign/sign.js");
+  const key = await readSigningKey(options.key, () => keyPassword(`Password of ${options.key}: `));
+  const sign = async () => {
+    if (typed !== undefined)
+      return signRemote(store, parseReference(typed), key, { hub, onProgress: showProgress() });
+    const { name, snapshot } = await findTag(store, tag as string, hub);
+    await signLocal(store, snapshot, key);
+    return { tag: name, digest: snapshot.digest };
+  };
+  const signed = await sign();
+  if (json) return printJson({ ...signed, key: keyFingerprint(key) });
+  printLine(
+    `Signed ${"tag" in signed ? signed.tag : signed.reference} with the key ${shortDigest(keyFingerprint(key))}`,
+  );
+  printLine(`Digest: ${signed.digest}`);
+}

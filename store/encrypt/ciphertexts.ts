@@ -1,0 +1,90 @@
+import { createHash } from "node:crypto";
+import { createReadStream, existsSync, readdirSync, readFileSync, statSync } from "node:fs";
+import { rm, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { generateIdentity } from "age-encryption";
+import { type Digest, digestHex } from "../../schemas/digest.js";
+import type { BlobRef } from "../../schemas/manifest.js";
+import { blobPath } from "../blobs.js";
+import { renameDurably, temporaryPath, writeDurably } from "../durable.js";
+import { corrupt } from "../format/link-index.js";
+import { digestOf, sha256 } from "../format/sha256.js";
+import type { Holder } from "../holds.js";
+import { cryptFile } from "./crypt-file.js";
+import { decrypterFor, type Encryption, encrypterFor } from "./keys.js";
+
+export interface Ciphertext extends BlobRef {
+  path: string;
+}
+
+/**
+ * What the store has encrypted before. age never gives the same bytes twice, so without these every push would
+ * upload everything. A file's name starts with that of its blob or link, and `prune` takes them together.
+ */
+export class Ciphertexts {
+  readonly #holder: Holder;
+  readonly #names: string[];
+
+  constructor(holder: Holder) {
+    this.#holder = holder;
+    this.#names = readdirSync(holder.layout.links).sort();
+  }
+
+  async ofBlob(blob: BlobRef, recipients: string[], signal: AbortSignal | undefined): Promise<Ciphertext> {
+    const prefix = prefixOf(blob.digest, recipients);
+    for await (const known of this.#known(prefix)) return known;
+    const from = blobPath(this.#holder.layout, blob.digest);
+    const to = temporaryPath(this.#holder.scratch);
+    const { read, written } = await cryptFile({ from, to, recipients }, signal);
+    // No hub can notice this any more.
+    if (read.digest !== blob.digest) throw corrupt(`${from} does not match its digest`);
+    return this.#keep(to, prefix, written);
+  }
+
+  /** Nothing of a passphrase is kept, so an earlier ciphertext is recognised by opening it. */
+  async ofText(link: Digest, text: string, encryption: Encryption): Promise<Ciphertext> {
+    const prefix = prefixOf(link, [text, ...("recipients" in encryption ? encryption.recipients : [])]);
+    for await (const known of this.#known(prefix)) {
+      if ("recipients" in encryption) return known;
+      if (
+        await decrypterFor(encryption)
+          .decrypt(readFileSync(known.path))
+          .catch(() => false)
+      )
+        return known;
+    }
+    const bytes = await encrypterFor(encryption).encrypt(text);
+    const path = temporaryPath(this.#holder.scratch);
+    await writeFile(path, bytes, { mode: 0o600 });
+    return this.#keep(path, prefix, { digest: digestOf(bytes), size: bytes.length });
+  }
+
+  /** One for each link, so that the reader of one snapshot can open no link that is not in it. */
+  async identityOf(link: Digest): Promise<string> {
+    const path = join(this.#holder.layout.links, `${digestHex(link)}.age-identity`);
+    if (!existsSync(path))
+      await writeDurably(path, await generateIdentity(), temporaryPath(this.#holder.scratch));
+    return readFileSync(path, "utf8");
+  }
+
+  async *#known(prefix: string): AsyncGenerator<Ciphertext> {
+    for (const name of this.#names.filter((name) => name.startsWith(prefix))) {
+      const path = join(this.#holder.layout.links, name);
+      const hash = createHash("sha256");
+      for await (const chunk of createReadStream(path, { highWaterMark: 1 << 20 })) hash.update(chunk);
+      const hex = hash.digest("hex");
+      if (name === prefix + hex) yield { path, digest: `sha256:${hex}`, size: statSync(path).size };
+      else await rm(path, { force: true });
+    }
+  }
+
+  async #keep(from: string, prefix: string, blob: BlobRef): Promise<Ciphertext> {
+    const path = join(this.#holder.layout.links, prefix + digestHex(blob.digest));
+    await renameDurably(from, path);
+    return { ...blob, path };
+  }
+}
+
+function prefixOf(owner: Digest, inputs: string[]): string {
+  return `${digestHex(owner)}.age-${sha256(JSON.stringify([...new Set(inputs)].sort())).toString("hex", 0, 16)}-`;
+}
