@@ -75,7 +75,8 @@ async function pushToUrl(web: WebClient, url: URL, { hub, json, ...options }: Op
   const store = await (await import("../../store/open-store.js")).openStore();
   const { pushPack } = await import("../../store/transfer/push-pack.js");
   const { name, snapshot } = await findTag(store, options.tag, hub);
-  const packing = { ...options, tag: packTagOf(name), onProgress: showProgress() };
+  const encryption = await encryptionOf(options);
+  const packing = { ...options, encryption, tag: packTagOf(name), onProgress: showProgress() };
   const sent = await pushPack(store, snapshot, { web, url }, packing);
   const { digest } = snapshot;
   if (json)
@@ -83,6 +84,7 @@ async function pushToUrl(web: WebClient, url: URL, { hub, json, ...options }: Op
       reference: sent.url,
       digest,
       visibility: null,
+      encrypted: encryption !== undefined,
       uploaded_bytes: sent.bytes,
       reused_bytes: 0,
     });

@@ -1,4 +1,3 @@
-import { listSignatures } from "./signatures.js";
 import { type PackQuery, packQuerySchema } from "../../schemas/hub-api.js";
 import { type BlobRef, parseManifest } from "../../schemas/manifest.js";
 import { packFileName, packTagOf } from "../../schemas/pack.js";
@@ -8,6 +7,7 @@ import { checked, HubError } from "../errors.js";
 import type { Hub } from "../hub.js";
 import { findBlob, openBlob, type StoredBlob } from "../registry/blobs.js";
 import { getManifest } from "../registry/manifests.js";
+import { listSignatures } from "./signatures.js";
 import { getSnapshot } from "./snapshots.js";
 
 /** A file that is made while it is sent. */

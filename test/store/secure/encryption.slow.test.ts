@@ -7,7 +7,7 @@ import { readRecipients } from "../../../store/encrypt/keys.js";
 import { unpack } from "../../../store/index.js";
 import { startTestHub } from "../../support/hub.js";
 import { describeWithPeers, findPeer } from "../../support/peers.js";
-import { faultyFront } from "../../support/servers.js";
+import { faultyFront, serve } from "../../support/servers.js";
 import { addSnapshot, flipByte, noise, TEST_PLATFORM } from "../../support/snapshots.js";
 import { tempDir } from "../../support/temp.js";
 import { bytesOf, expectFailure, newUser } from "../../support/transfers.js";
@@ -173,6 +173,20 @@ describeWithPeers(["age", "age-keygen", "minio", "zstd"], "encryption", () => {
     expect((await author.run([...pack, "--encrypt"])).code).toBe(2);
     await author.ok([...pack, "--encrypt"], passphrase);
     expect((await user.ok(["unpack", path, "--tag", "again"], passphrase)).stderr).not.toMatch(/warning/i);
+  });
+
+  it("encrypts a pack that is pushed to a URL", async () => {
+    let stored;
+    const bucket = await serve(async (req, res) => {
+      if (req.method === "PUT") stored = Buffer.concat(await req.toArray());
+      res.writeHead(req.url === "/pack" && stored ? 200 : 404).end(req.method === "GET" ? stored : undefined);
+    });
+    const [author, user, url] = [await publisher("url"), await member(), `${bucket.url}/pack`];
+    await author.ok(["push", "--tag", "app", url, "--recipient", recipientOf("ann")]);
+    expect(stored.toString("latin1", 0, 21)).toBe("age-encryption.org/v1");
+    expect((await user.pull(url, { identityFiles: [identity("ann")] })).snapshot.digest).toBe(
+      author.app.digest,
+    );
   });
 
   it("reads recipients as editors save them, and never echoes an identity given as one", async () => {
