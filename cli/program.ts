@@ -19,7 +19,7 @@ const GROUPS: Record<string, string[]> = {
     "bench",
     "doctor",
   ],
-  "Keep sandboxes running:": ["serve"],
+  "Keep sandboxes running:": ["serve", "mcp"],
   "Share them:": [
     // transfer commands
     "push",

@@ -2,6 +2,7 @@
 import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { attempt, findProgram, ROOT, say } from "./run.js";
+import { VENV } from "./setup/install-python.js";
 
 function checkCppFormat() {
   const native = join(ROOT, "native");
@@ -14,11 +15,22 @@ function checkCppFormat() {
   return process.env.CI !== "true";
 }
 
+/** @param {string[]} command A tool of the virtual environment, and its arguments. */
+function checkPython([tool, ...args]) {
+  const program = join(VENV, "bin", tool);
+  if (existsSync(program)) return attempt([program, ...args]);
+  say(`The Python was not checked: ${tool} is missing. \`npm run setup\` installs it.`);
+  return process.env.CI !== "true";
+}
+
 const results = {
   Biome: attempt(["node_modules/.bin/biome", "check", "--error-on-warnings", "."]),
   "types of the source": attempt(["node_modules/.bin/tsc"]),
   "types of the scripts": attempt(["node_modules/.bin/tsc", "-p", "scripts"]),
   "import direction": attempt([process.execPath, "scripts/check-imports.js"]),
+  Ruff: checkPython(["ruff", "check", "."]),
+  "Ruff's format": checkPython(["ruff", "format", "--check", "."]),
+  mypy: checkPython(["mypy", "--strict", "--cache-dir=.cache/mypy", "sdk/python/forkd", "examples"]),
   "clang-format": checkCppFormat(),
 };
 const failed = Object.entries(results).flatMap(([name, passed]) => (passed ? [] : name));

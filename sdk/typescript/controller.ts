@@ -1,0 +1,152 @@
+import type { BootRequest, SandboxInfo, SnapshotInfo, TransferResult } from "../../schemas/daemon-api.js";
+import { Files } from "./files.js";
+import { evaluate, exec } from "./run.js";
+import { type Call, MAX_SILENT_WORK_MS, route, Transport } from "./transport.js";
+import type {
+  BranchOptions,
+  CallOptions,
+  ControllerOptions,
+  EvalOptions,
+  EvalResult,
+  ExecOptions,
+  ExecResult,
+  ForkOptions,
+  PingResult,
+  ProgressOptions,
+  PullOptions,
+  PushOptions,
+  SpawnOptions,
+} from "./types.js";
+
+/**
+ * A client of `forkd serve`. Results are the daemon's JSON, and failures are `ControllerError`s.
+ *
+ * @example
+ * const controller = new Controller();
+ * const children = await controller.spawnSandboxes({ snapshotTag: "py-pandas", n: 10 });
+ */
+export class Controller {
+  readonly baseUrl: string;
+  readonly timeoutMs: number;
+  readonly #transport: Transport;
+
+  constructor(options: ControllerOptions = {}) {
+    this.#transport = new Transport(options);
+    this.baseUrl = this.#transport.baseUrl;
+    this.timeoutMs = this.#transport.timeoutMs;
+  }
+
+  /** A getter, so that logging a controller does not show it. */
+  get token(): string | undefined {
+    return this.#transport.token;
+  }
+
+  async listSnapshots({ signal }: CallOptions = {}): Promise<SnapshotInfo[]> {
+    return this.#transport.call("GET", "/v1/snapshots", { signal });
+  }
+
+  /** Boots a root file system that lies on the daemon's host. */
+  async createSnapshot(request: BootRequest, options: ProgressOptions = {}): Promise<SnapshotInfo> {
+    return this.#transport.call("POST", "/v1/snapshots", long(request, options));
+  }
+
+  async deleteSnapshot(
+    tag: string,
+    { cascade, force, signal }: CallOptions & { cascade?: boolean; force?: boolean } = {},
+  ): Promise<void> {
+    await this.#transport.call("DELETE", route`/v1/snapshots/${tag}`, { query: { cascade, force }, signal });
+  }
+
+  /** From a hub into the daemon's store, with the daemon's credentials. */
+  async pull(reference: string, options: PullOptions = {}): Promise<TransferResult> {
+    const { tag, force, restore } = options;
+    return this.#transport.call(
+      "POST",
+      "/v1/snapshots/pull",
+      long({ reference, tag, force, restore }, options),
+    );
+  }
+
+  async push(tag: string, reference: string, options: PushOptions = {}): Promise<TransferResult> {
+    const { description, confirmExposure } = options;
+    const json = { reference, public: options.public, description, confirm_exposure: confirmExposure };
+    return this.#transport.call("POST", route`/v1/snapshots/${tag}/push`, long(json, options));
+  }
+
+  /** Fetches a missing snapshot first. Resolves when all answer; if one fails, none is left. */
+  async spawnSandboxes(options: SpawnOptions): Promise<SandboxInfo[]> {
+    const { n, pull, network, env, metadata } = options;
+    const json = {
+      ...{ snapshot_tag: options.snapshotTag, n, pull, network, env, metadata },
+      memory_limit_mib: options.memoryLimitMib,
+      cpu_limit: options.cpuLimit,
+      pids_limit: options.pidsLimit,
+      disk_limit_mib: options.diskLimitMib,
+      ttl_secs: options.ttlSecs,
+      on_timeout: options.onTimeout,
+    };
+    return this.#transport.call("POST", "/v1/sandboxes", long(json, options));
+  }
+
+  async listSandboxes({ signal }: CallOptions = {}): Promise<SandboxInfo[]> {
+    return this.#transport.call("GET", "/v1/sandboxes", { signal });
+  }
+
+  async getSandbox(id: string, { signal }: CallOptions = {}): Promise<SandboxInfo> {
+    return this.#transport.call("GET", route`/v1/sandboxes/${id}`, { signal });
+  }
+
+  async killSandbox(id: string, { signal }: CallOptions = {}): Promise<void> {
+    await this.#transport.call("DELETE", route`/v1/sandboxes/${id}`, { signal });
+  }
+
+  /** Copies of a running sandbox as it is now. No tag is made. */
+  async forkSandbox(id: string, n = 1, options: ForkOptions = {}): Promise<SandboxInfo[]> {
+    return this.#transport.call(
+      "POST",
+      route`/v1/sandboxes/${id}/fork`,
+      capture({ n, ttl_secs: options.ttlSecs }, options),
+    );
+  }
+
+  /** Stores a running sandbox under a tag. It runs on. */
+  async branchSandbox(id: string, options: BranchOptions = {}): Promise<SnapshotInfo> {
+    const { tag, replace, mode, wait, diff, measure_diff } = options;
+    const json = { tag, replace, mode, wait, measure_diff, diff: mode ? undefined : diff };
+    return this.#transport.call("POST", route`/v1/sandboxes/${id}/branch`, capture(json, options));
+  }
+
+  /** Runs a program, with no shell. A non-zero exit or a timeout is a result, not an error. */
+  async execCommand(id: string, args: string[], options: ExecOptions = {}): Promise<ExecResult> {
+    return exec(this.#transport, id, args, options);
+  }
+
+  /** Runs code in the warm interpreter, whose variables last. An exception is a result, not an error. */
+  async evalCode(id: string, code: string, options: EvalOptions = {}): Promise<EvalResult> {
+    return evaluate(this.#transport, id, code, options);
+  }
+
+  async pingSandbox(id: string, { signal }: CallOptions = {}): Promise<PingResult> {
+    return this.#transport.call("POST", route`/v1/sandboxes/${id}/ping`, { signal });
+  }
+
+  files(id: string): Files {
+    return new Files(this.#transport, id);
+  }
+}
+
+/** The daemon says nothing while it captures a guest. */
+function capture(json: object, { signal }: CallOptions): Call {
+  return { json, signal, workMs: MAX_SILENT_WORK_MS };
+}
+
+/** A call that takes as long as its work does. */
+function long(json: object, { signal, onProgress }: ProgressOptions): Call {
+  return {
+    json,
+    signal,
+    onEvent(event) {
+      if (event.type === "notice" || event.type === "progress") onProgress?.(event);
+    },
+  };
+}

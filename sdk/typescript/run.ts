@@ -1,0 +1,116 @@
+import type { StreamEvent } from "../../schemas/daemon-api.js";
+import { MAX_SILENT_WORK_MS, route, type Transport } from "./transport.js";
+import type { EvalOptions, EvalResult, ExecOptions, ExecResult, OutputOptions } from "./types.js";
+
+const DEFAULT_TIMEOUT_SECS = 30;
+const DEFAULT_MAX_OUTPUT = 16 << 20;
+
+/** The daemon lets a command outlive its client, so one that the caller gives up on is killed from here. */
+export async function exec(
+  transport: Transport,
+  id: string,
+  args: string[],
+  options: ExecOptions,
+): Promise<ExecResult> {
+  const { env, cwd, user, stdin, signal } = options;
+  signal?.throwIfAborted();
+  const ending = new AbortController();
+  let pid: number | undefined;
+  const kill = async (): Promise<void> => {
+    if (pid === undefined) return;
+    const path = route`/v1/sandboxes/${id}/processes/${pid}/signal`;
+    pid = undefined;
+    // It may have ended by itself.
+    await transport.call("POST", path, { json: { signal: "SIGKILL" } }).catch(() => {});
+    ending.abort(signal?.reason);
+  };
+  const onStart = (started: number): void => {
+    pid = started;
+    if (signal?.aborted) kill();
+  };
+  signal?.addEventListener("abort", kill);
+  try {
+    const path = route`/v1/sandboxes/${id}/exec`;
+    const call = { ...options, signal: signal && ending.signal };
+    const result = await run<ExecResult>(transport, path, { args, env, cwd, user, stdin }, call, onStart);
+    pid = undefined;
+    signal?.throwIfAborted();
+    return result;
+  } finally {
+    signal?.removeEventListener("abort", kill);
+    await kill();
+  }
+}
+
+export function evaluate(
+  transport: Transport,
+  id: string,
+  code: string,
+  options: EvalOptions,
+): Promise<EvalResult> {
+  return run(transport, route`/v1/sandboxes/${id}/eval`, { code, language: options.language }, options);
+}
+
+async function run<T extends ExecResult | EvalResult>(
+  transport: Transport,
+  path: string,
+  fields: object,
+  options: OutputOptions,
+  onStart?: (pid: number) => void,
+): Promise<T> {
+  const { timeoutSecs = DEFAULT_TIMEOUT_SECS, maxOutputBytes, onStdout, onStderr, signal } = options;
+  const json = { ...fields, timeout_secs: timeoutSecs, max_output_bytes: maxOutputBytes };
+  const isLong = timeoutSecs === 0 || timeoutSecs * 1000 > MAX_SILENT_WORK_MS;
+  if (!(onStdout || onStderr || signal || isLong))
+    return transport.call("POST", path, { json, workMs: timeoutSecs * 1000 });
+
+  const streams = {
+    stdout: new Stream(maxOutputBytes, onStdout),
+    stderr: new Stream(maxOutputBytes, onStderr),
+  };
+  const onEvent = (event: StreamEvent): void => {
+    if (event.type === "start") onStart?.(event.pid);
+    if (event.type === "stdout" || event.type === "stderr") streams[event.type].add(event.data);
+  };
+  const result = await transport.call<T>("POST", path, { json, signal, onEvent });
+  return {
+    ...result,
+    stdout: streams.stdout.end(result.stdout),
+    stderr: streams.stderr.end(result.stderr),
+    truncated: result.truncated || streams.stdout.isCut || streams.stderr.isCut,
+  };
+}
+
+/** Passes all output on, and keeps its beginning. */
+class Stream {
+  readonly #decoder = new TextDecoder("utf-8", { ignoreBOM: true });
+  readonly #kept: Buffer[] = [];
+  readonly #onText: ((text: string) => void) | undefined;
+  #room: number;
+
+  constructor(room: number | undefined, onText: ((text: string) => void) | undefined) {
+    this.#room = room ?? DEFAULT_MAX_OUTPUT;
+    this.#onText = onText;
+  }
+
+  get isCut(): boolean {
+    return this.#room < 0;
+  }
+
+  add(base64: string): void {
+    const bytes = Buffer.from(base64, "base64");
+    if (this.#room > 0) this.#kept.push(bytes.subarray(0, this.#room));
+    this.#room -= bytes.length;
+    if (this.#onText) this.#pass(this.#decoder.decode(bytes, { stream: true }));
+  }
+
+  /** `last` came with the result, such as the reason why a program did not start. */
+  end(last: string): string {
+    this.#pass(this.#decoder.decode() + last);
+    return Buffer.concat(this.#kept).toString() + last;
+  }
+
+  #pass(text: string): void {
+    if (text !== "") this.#onText?.(text);
+  }
+}

@@ -1,0 +1,109 @@
+import type { EvalAnswer, ExecAnswer, Pong, StreamEvent } from "../../schemas/daemon-api.js";
+import type { NetworkSettings } from "../../schemas/network.js";
+
+export type ExecResult = ExecAnswer;
+export type EvalResult = EvalAnswer;
+export type PingResult = Pong;
+export type BranchMode = "full" | "diff" | "live";
+export type ProgressEvent = Extract<StreamEvent, { type: "notice" | "progress" }>;
+
+export interface ControllerOptions {
+  /** By default `FORKD_URL`, or else http://127.0.0.1:8889. */
+  baseUrl?: string;
+  /** By default `FORKD_TOKEN`. */
+  token?: string;
+  /** How long the daemon may stay silent, on top of a command's own time limit. By default 60000; 0 for ever. */
+  timeoutMs?: number;
+  fetch?: typeof fetch;
+}
+
+export interface CallOptions {
+  /** Makes the call reject with the signal's reason. A command is killed, and code is interrupted. */
+  signal?: AbortSignal;
+}
+
+export interface ProgressOptions extends CallOptions {
+  onProgress?: (event: ProgressEvent) => void;
+}
+
+export interface ForkOptions extends CallOptions {
+  /** Without one, a sandbox ends once it has been idle for the daemon's `--idle-timeout`. */
+  ttlSecs?: number;
+}
+
+export interface SpawnOptions extends ForkOptions, ProgressOptions {
+  /** A tag or a hub reference. */
+  snapshotTag: string;
+  n?: number;
+  pull?: "missing" | "always" | "never";
+  memoryLimitMib?: number;
+  cpuLimit?: number;
+  pidsLimit?: number;
+  diskLimitMib?: number;
+  network?: NetworkSettings;
+  /** For every command. */
+  env?: Record<string, string>;
+  metadata?: Record<string, string>;
+  onTimeout?: "kill" | "pause";
+  /** These four are forkd 0.5's, and change nothing. */
+  perChildNetns?: boolean;
+  prewarm?: boolean;
+  liveFork?: boolean;
+  hugepages?: boolean;
+}
+
+export type SandboxOptions = Omit<SpawnOptions, "n"> & ControllerOptions;
+
+export interface BranchOptions extends CallOptions {
+  tag?: string;
+  /** Lets the tag move from another snapshot. */
+  replace?: boolean;
+  /** Every mode stores only what changed. */
+  mode?: BranchMode;
+  /** With false, and the mode `live`, resolves as soon as the source runs again. */
+  wait?: boolean;
+  diff?: boolean;
+  measure_diff?: boolean;
+}
+
+export interface OutputOptions extends CallOptions {
+  /** By default 30; 0 for none. */
+  timeoutSecs?: number;
+  /** How much of each stream the result keeps: at most, and by default, 16 MiB. */
+  maxOutputBytes?: number;
+  /** Sees text as it comes, never half a character. */
+  onStdout?: (text: string) => void;
+  onStderr?: (text: string) => void;
+}
+
+export interface ExecOptions extends OutputOptions {
+  env?: Record<string, string>;
+  cwd?: string;
+  user?: string;
+  stdin?: string;
+}
+
+export interface EvalOptions extends OutputOptions {
+  language?: "python" | "node";
+}
+
+export interface FileOptions extends CallOptions {
+  /** By default the one that commands run as. A relative path starts at this user's home. */
+  user?: string;
+}
+
+export interface PullOptions extends ProgressOptions {
+  /** A local name for it. */
+  tag?: string;
+  /** Lets `tag` move from another snapshot. */
+  force?: boolean;
+  /** Also makes it ready to fork. */
+  restore?: boolean;
+}
+
+export interface PushOptions extends ProgressOptions {
+  public?: boolean;
+  description?: string;
+  /** Lets a public push publish links of private repositories. */
+  confirmExposure?: boolean;
+}

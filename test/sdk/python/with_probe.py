@@ -1,0 +1,59 @@
+"""Needs a daemon at FORKD_URL with the tag `probe`, and a hub behind it."""
+
+import pickle
+import unittest
+
+from forkd import Controller, ControllerError, Sandbox
+
+controller = Controller(timeout=170)
+
+
+class WithProbe(unittest.TestCase):
+    def tearDown(self):
+        self.assertEqual(controller.list_sandboxes(), [])
+
+    def test_calls_of_forkd_0_5(self):
+        first, second = controller.spawn_sandboxes("probe", 2, True, None, prewarm=True, live_fork=True)
+        self.assertEqual(controller.get_sandbox(first["id"])["snapshot_tag"], "probe")
+        self.assertTrue(controller.ping_sandbox(second["id"])["pong"])
+        branch = controller.branch_sandbox(first["id"], "from-python", diff=True, mode="diff")
+        self.assertEqual(branch["status"], "ready")
+        self.assertIn("from-python", [each["tag"] for each in controller.list_snapshots()])
+        controller.delete_snapshot("from-python")
+        self.assertNotIn("from-python", [each["tag"] for each in controller.list_snapshots()])
+        for each in (first, second):
+            controller.kill_sandbox(each["id"])
+
+    def test_kills_its_own_and_not_what_it_attached_to(self):
+        with self.assertRaises(ZeroDivisionError), Sandbox.create("probe", controller=controller) as sandbox:
+            with Sandbox(target=sandbox.id, spawn=False) as attached:
+                children = attached.fork(2)
+            self.assertEqual(len(controller.list_sandboxes()), 3)
+            controller.kill_sandbox(children[0].id)
+            for child in children * 2:
+                child.kill()
+            raise ZeroDivisionError
+        with self.assertRaisesRegex(ValueError, "guests have no address"):
+            Sandbox(target="127.0.0.1:8888", spawn=False)
+
+    def test_push_and_pull(self):
+        with Sandbox("probe", controller=controller) as sandbox:
+            sandbox.branch("python-sent")
+        events = []
+        pushed = controller.push("python-sent", "admin/python-sent", on_progress=events.append)
+        self.assertIn("progress", [event["type"] for event in events])
+        self.assertEqual(controller.pull("admin/python-sent", tag="python-back")["digest"], pushed["digest"])
+
+    def test_errors(self):
+        with self.assertRaises(ControllerError) as caught:
+            controller.get_sandbox("../snapshots?x")
+        # As a process pool hands it back.
+        error = pickle.loads(pickle.dumps(caught.exception))
+        self.assertEqual((error.status, error.code), (404, "FORKD_NO_SUCH_SANDBOX"))
+        self.assertIn("there is no sandbox ../snapshots?x", str(error))
+        self.assertIn(error.hint, str(error))
+        with self.assertRaisesRegex(ControllerError, "invalid bearer token"):
+            Controller(token="wrong").list_sandboxes()
+
+
+unittest.main()
