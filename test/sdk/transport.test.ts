@@ -87,3 +87,20 @@ it("cuts long text for a model between characters", () => {
   expect(text.isWellFormed()).toBe(true);
   expect(text).toMatch(/^a🙂+\n\[16004 characters were cut.*\n🙂+z$/u);
 });
+
+it("both SDKs read an address and a token as the command line does", async () => {
+  const addresses = {
+    " localhost:1/ ": "http://localhost:1",
+    "127.0.0.1.invalid:1": "https://127.0.0.1.invalid:1",
+    "http://daemon.invalid//": "http://daemon.invalid",
+  };
+  const [typed, meant] = [Object.keys(addresses), Object.values(addresses)];
+  expect(typed.map((baseUrl) => new Controller({ baseUrl }).baseUrl)).toEqual(meant);
+  const code = "import forkd, sys; print(*(forkd.Controller(url).base_url for url in sys.argv[1:]))";
+  expect((await runProgram("python3", ["-c", code, ...typed])).stdout.trim().split(" ")).toEqual(meant);
+
+  expect(new Controller({ token: "word\r\n" }).token).toBe("word");
+  expect(() => new Controller({ token: "two\nlines" })).toThrow("not one word");
+  const twoLines = runProgram("python3", ["-c", code, "localhost:1"], { FORKD_TOKEN: "two\nlines" });
+  await expect(twoLines).rejects.toThrow("not one word");
+});

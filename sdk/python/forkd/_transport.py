@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
@@ -15,6 +16,8 @@ EVENTS_TYPE = "application/x-ndjson"
 # The daemon sends keepalives well within this, so a stream of events is given at least as long.
 LEAST_EVENT_PATIENCE = 60.0
 CHUNK_SIZE = 1 << 20
+# An address without a scheme gets HTTPS unless it is one of these, so that no token crosses a network bare.
+LOOPBACK = re.compile(r"(localhost|127(\.\d+){3}|\[::1\])(:|/|$)", re.IGNORECASE)
 
 
 class ControllerError(RuntimeError):
@@ -48,8 +51,12 @@ class Transport:
 
     def __init__(self, base_url: str | None, token: str | None, timeout: float | None) -> None:
         typed = (base_url or os.environ.get("FORKD_URL") or "http://127.0.0.1:8889").strip().rstrip("/")
-        self.base_url = typed if "://" in typed else f"http://{typed}"
+        scheme = "http" if LOOPBACK.match(typed) else "https"
+        self.base_url = typed if "://" in typed else f"{scheme}://{typed}"
         self.token = (os.environ.get("FORKD_TOKEN", "") if token is None else token).strip() or None
+        # The error of http.client would quote it.
+        if re.search("[^!-~]", self.token or ""):
+            raise ValueError("the daemon's token is not one word of ASCII")
         self.timeout = timeout
         self._address = urlsplit(self.base_url)
         if self._address.scheme not in ("http", "https") or not self._address.hostname:
