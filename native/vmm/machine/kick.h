@@ -1,6 +1,7 @@
 #pragma once
 
 #include <csignal>
+#include <cstdint>
 #include <ctime>
 
 #include "vmm/machine/kvm_abi.h"
