@@ -90,14 +90,16 @@ void Machine::create(int kvm, Listener& listener) {
 }
 
 void Machine::start() {
-  if (vcpus_.size() > 1) {
-    block_main_thread_signals(true);
-    for (auto vcpu = std::next(vcpus_.begin()); vcpu != vcpus_.end(); vcpu++) {
-      std::thread([this, vcpu] { run_further_vcpu(*vcpu); }).detach();
-    }
-    block_main_thread_signals(false);
-    pause();
+  block_main_thread_signals(true);
+  // Recent kernels start a worker thread in a VM's first KVM_RUN. If a signal is pending just then, some
+  // releases of 6.12 and 6.13 fail that run and every later one. So the first run ends at once, with none.
+  kick();
+  run();
+  for (auto vcpu = std::next(vcpus_.begin()); vcpu != vcpus_.end(); vcpu++) {
+    std::thread([this, vcpu] { run_further_vcpu(*vcpu); }).detach();
   }
+  block_main_thread_signals(false);
+  pause();
   resume();
 }
 
@@ -135,7 +137,9 @@ Machine::Stop Machine::run(Vcpu& vcpu) {
   kvm_run& exit = vcpu.shared();
   for (;;) {
     if (ioctl(vcpu.fd(), KVM_RUN, 0) < 0) {
-      if (errno == EAGAIN) continue;  // a further vCPU that the guest has just woken
+      // A further vCPU that the guest has just woken. For the first, KVM could not start its worker.
+      if (errno == EAGAIN && &vcpu != &vcpus_.front()) continue;
+      if (errno == EAGAIN) fail("KVM could not start a thread; the limit on processes may be too low");
       if (errno != EINTR) fail_errno("KVM_RUN");
       exit.immediate_exit = 0;
       return Stop::kKicked;
