@@ -153,6 +153,33 @@ describe("saved state", () => {
     await expect(forkWith(make())).rejects.toThrow(message);
   });
 
+  // The first vCPU's list of MSRs follows its fixed registers and its XSAVE area.
+  function msrList() {
+    const xsave = vcpuCount() + 4 + 2068;
+    return xsave + 4 + state.readUInt32LE(xsave);
+  }
+
+  function withMsr(index) {
+    const at = msrList();
+    const counted = edited(at, state.readUInt32LE(at) + 1);
+    const entry = Buffer.alloc(16);
+    entry.writeUInt32LE(index);
+    return Buffer.concat([counted.subarray(0, at + 4), entry, counted.subarray(at + 4)]);
+  }
+
+  it("needs none of Hyper-V's MSRs, which not every host has", async () => {
+    const at = msrList();
+    const saved = Array.from({ length: state.readUInt32LE(at) }, (_, n) =>
+      state.readUInt32LE(at + 4 + 16 * n),
+    );
+    expect(saved).toContain(0x10);
+    expect(saved.filter((index) => index >>> 16 === 0x4000)).toEqual([]);
+    expect(await forkWith(withMsr(0x4000_0fff))).toHaveLength(1);
+    await expect(forkWith(withMsr(0x4001_0000))).rejects.toThrow(
+      /MSR 0x40010000, which this host's KVM lacks/,
+    );
+  });
+
   it("still resumes after all that", async () => {
     expect(await forkWith(state)).toHaveLength(1);
   });

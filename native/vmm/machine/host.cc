@@ -23,7 +23,7 @@ void require_capabilities(int kvm) {
 }
 
 // Writing the wall clock's MSRs is a command, not state, and 0x12 is an old name of kvmclock's.
-bool is_state(uint32_t msr) { return msr != 0x11 && msr != 0x12 && msr != 0x4b564d00; }
+bool is_state(uint32_t msr) { return msr != 0x11 && msr != 0x12 && msr != 0x4b564d00 && !is_hyper_v(msr); }
 
 }  // namespace
 

@@ -17,6 +17,10 @@ struct Host {
   void fields(auto& io) { io(cpuid, msrs, tsc_khz, scales_tsc, xsave_size, run_size); }
 };
 
+// KVM lists these for every guest, and two of them are counters that never match a new vCPU's. No guest
+// of ours is offered them, and a kernel built without CONFIG_KVM_HYPERV lacks them.
+inline bool is_hyper_v(uint32_t msr) { return msr >> 16 == 0x4000; }
+
 // Throws if KVM lacks something that the monitor needs.
 Host inspect_host(int kvm);
 

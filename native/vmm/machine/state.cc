@@ -15,6 +15,7 @@ void check_vcpu(VcpuState& vcpu, const Host& host) {
     fail("the saved XSAVE area has %zu bytes, and this host's has %u", vcpu.xsave.size(), host.xsave_size);
   }
   vcpu.xsave.resize(host.xsave_size);
+  std::erase_if(vcpu.msrs, [](const kvm_msr_entry& msr) { return is_hyper_v(msr.index); });
   if (vcpu.msrs.size() > host.msrs.size()) fail("the saved CPU has %zu MSRs", vcpu.msrs.size());
   for (const kvm_msr_entry& msr : vcpu.msrs) {
     if (std::ranges::count(host.msrs, msr.index, &kvm_msr_entry::index) == 0) {
