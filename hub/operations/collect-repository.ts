@@ -57,7 +57,10 @@ export async function collectRepository(change: Change, repository: string, rule
   return { tags, manifests: manifests.length, blobs: blobs.map(({ digest }) => digest) };
 }
 
-/** `latest`, immutable tags and signature tags are neither counted nor removed. */
+/**
+ * `latest`, immutable tags and signature tags are neither counted nor removed. Pushing a tag again as it is
+ * does not move it, but touches its manifest, and so earns the grace period.
+ */
 async function expiredTags(
   tx: Queries,
   repository: string,
@@ -73,8 +76,13 @@ async function expiredTags(
   if (!settings || keep === undefined) return [];
   const tags = await tx
     .selectFrom("tags")
-    .select(["name", "is_immutable", "updated_at"])
-    .where("repository", "=", repository)
+    .innerJoin("manifests", (join) =>
+      join
+        .onRef("manifests.repository", "=", "tags.repository")
+        .onRef("manifests.digest", "=", "tags.digest"),
+    )
+    .select(["name", "is_immutable", "updated_at", "touched_at"])
+    .where("tags.repository", "=", repository)
     .orderBy("updated_at", "desc")
     .execute();
   return tags
@@ -82,7 +90,7 @@ async function expiredTags(
       (tag) => tag.name !== "latest" && !isAttachmentTag(tag.name) && !isImmutable({ ...tag, ...settings }),
     )
     .slice(keep)
-    .filter((tag) => tag.updated_at <= cutoff)
+    .filter((tag) => Math.max(tag.updated_at, tag.touched_at) <= cutoff)
     .map((tag) => tag.name);
 }
 

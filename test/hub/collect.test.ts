@@ -132,6 +132,16 @@ onEachBackEnd("collection", (backEnds) => {
     expect(history[0]).toMatchObject({ digest: null, actor: "(operator)" });
   });
 
+  it("gives an old tag the grace period when it is pushed again", async () => {
+    const { admin, collect, age } = await newHub(backEnds);
+    for (const tag of ["v1", "v2"]) await admin.pushArtifact("a/b", tag, [tag]);
+    await age(HOUR);
+    await admin.pushArtifact("a/b", "v1", ["v1"]);
+    expect((await collect({ graceMs: HOUR, keepLast: 1 })).tags).toEqual([]);
+    await age(HOUR);
+    expect((await collect({ graceMs: HOUR, keepLast: 1 })).tags).toEqual(["a/b:v1"]);
+  });
+
   it("clears an abandoned upload, and spares one whose bytes are still coming", async () => {
     const hub = await newHub(backEnds);
     const abandoned = await hub.admin.beginUpload("a/abandoned");
