@@ -49,3 +49,9 @@ export function refuseLegacyFlag(command: Command, flags: string, hint: string):
 export function slug(text: string): string {
   return text.replace(/[^A-Za-z0-9]/g, "-").replace(/^-+|-+$/g, "");
 }
+
+/** forkd 0.5 reached a guest by its network address. */
+export function refuseGuestAddress(command: Command): Command {
+  const hint = "Name the sandbox by its id, as `forkd ls` lists it.";
+  return refuseLegacyFlag(refuseLegacyFlag(command, "--target <address>", hint), "--child <netns>", hint);
+}

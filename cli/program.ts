@@ -10,6 +10,7 @@ interface CommandModule {
 /** Command names under their help headings. Each is a file in commands/. */
 const GROUPS: Record<string, string[]> = {
   "Make and run snapshots:": [
+    "quickstart",
     "from-image",
     "snapshot-diff",
     "build",
@@ -19,7 +20,19 @@ const GROUPS: Record<string, string[]> = {
     "bench",
     "doctor",
   ],
-  "Keep sandboxes running:": ["serve", "mcp"],
+  "Keep sandboxes running:": [
+    "serve",
+    "spawn",
+    "ls",
+    "exec",
+    "eval",
+    "cp",
+    "ping",
+    "snapshot",
+    "kill",
+    "workspace",
+    "mcp",
+  ],
   "Share them:": [
     // transfer commands
     "push",

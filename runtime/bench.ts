@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
+import type { WorkOptions } from "../schemas/progress.js";
 import { openStore } from "../store/open-store.js";
 import { Engine, type FetchOptions } from "./engine.js";
 import type { Route } from "./host/route.js";
@@ -28,13 +29,17 @@ export interface BenchOptions extends FetchOptions {
   rounds: number;
 }
 
-/** Bakes the probe guest into a store of its own inside the user's, which thus gains nothing, and forks it. */
-export function benchProbe(user: Engine, options: BenchOptions): Promise<ForkFigures> {
+/** Bakes the probe guest into a store of its own inside the user's, which thus gains nothing. */
+export function withProbe<T>(
+  user: Engine,
+  options: WorkOptions & { memoryMib?: number | undefined },
+  measure: (engine: Engine, tag: string) => Promise<T>,
+): Promise<T> {
   return user.withLease(async ({ scratch }) => {
     const engine = new Engine(await openStore(join(scratch, "store")), {});
     try {
-      await bakeProbe(engine, { tag: "probe", onProgress: options.onProgress });
-      return await benchForks(engine, "probe", options);
+      await bakeProbe(engine, { tag: "probe", onProgress: options.onProgress, memoryMib: options.memoryMib });
+      return await measure(engine, "probe");
     } finally {
       await engine.close();
     }

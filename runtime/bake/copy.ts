@@ -3,7 +3,7 @@ import { statSync } from "node:fs";
 import { basename, resolve } from "node:path";
 import { ForkdError } from "../../schemas/errors.js";
 import type { WorkOptions } from "../../schemas/progress.js";
-import type { GuestFiles } from "../agent/files.js";
+import type { GuestFiles, GuestPath } from "../agent/files.js";
 import { ignoreRefusal } from "../agent/process.js";
 import { CHUNK_SIZE } from "../agent/protocol.js";
 import { type Entry, quote } from "../image/entry.js";
@@ -12,12 +12,18 @@ import { walk } from "../image/walk.js";
 /** Small files whose answers are awaited together, so that a tree does not cost a round trip a file. */
 const FILES_IN_FLIGHT = 32;
 
+/** A guest's files, reached directly or through the daemon. */
+export interface CopyTarget extends Pick<GuestFiles, "write" | "read" | "makeSymlink"> {
+  makeDirectory(path: GuestPath, mode?: number): Promise<unknown>;
+  stat(path: GuestPath): Promise<unknown>;
+}
+
 /**
  * Copies a host file or folder into a guest. A folder's contents become `destination`. A file goes into
  * `destination` if that is a folder or ends in a slash. Hard links become copies.
  */
 export async function copyIn(
-  files: GuestFiles,
+  files: CopyTarget,
   source: string,
   destination: string,
   { onProgress }: WorkOptions,
@@ -60,13 +66,13 @@ export async function digestOfTree(source: string): Promise<string> {
   return `sha256:${hash.digest("hex")}`;
 }
 
-async function isFolder(files: GuestFiles, path: string): Promise<boolean> {
+async function isFolder(files: CopyTarget, path: string): Promise<boolean> {
   if (path.endsWith("/")) return true;
   // The slash makes it follow a link, and fail for a file.
   return (await files.stat(`${path}/`).catch(ignoreRefusal("ENOENT", "ENOTDIR"))) !== undefined;
 }
 
-async function copyEntry(files: GuestFiles, entry: Entry, count: (bytes: number) => void): Promise<unknown> {
+async function copyEntry(files: CopyTarget, entry: Entry, count: (bytes: number) => void): Promise<unknown> {
   const attributes = { mode: entry.mode, mtimeMs: entry.mtime * 1000 };
   switch (entry.type) {
     case "directory":

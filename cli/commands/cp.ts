@@ -1,0 +1,31 @@
+import type { Command } from "commander";
+import { ForkdError } from "../../schemas/errors.js";
+import { addDaemonOptions, DaemonClient, type DaemonFlags, sandboxPath } from "../daemon/client.js";
+import { addExamples, printJson } from "../output.js";
+import { showProgress } from "../progress.js";
+
+export function define(command: Command): void {
+  addDaemonOptions(command)
+    .description("Copy a file, or a folder's contents, into or out of a sandbox")
+    .argument("<source>", "a path here, or ID:PATH")
+    .argument("<destination>", "ID:PATH, or a path here")
+    .option("-u, --user <user>", "act as this user of the guest")
+    .action(async (source: string, destination: string, flags: DaemonFlags & { user?: string }) => {
+      const [from, to] = [source, destination].map((typed) => /^([\w-]+):(.*)$/s.exec(typed));
+      const [, id, path] = (from && to ? undefined : (from ?? to)) ?? [];
+      if (!id) {
+        throw new ForkdError("FORKD_USAGE", "exactly one side has to be ID:PATH", {
+          hint: "Put ./ before a local name that holds a colon.",
+        });
+      }
+      const { copyOut, RemoteFiles } = await import("../daemon/copy.js");
+      const files = new RemoteFiles(new DaemonClient(flags), sandboxPath(id), flags.user);
+      if (from) await copyOut(files, path || ".", destination);
+      else
+        await (await import("../../runtime/bake/copy.js")).copyIn(files, source, path || ".", {
+          onProgress: showProgress(),
+        });
+      if (flags.json) printJson({ source, destination });
+    });
+  addExamples(command, "forkd cp ./app sb-1f2e3d4c5b6a:/opt/app", "forkd cp sb-1f2e3d4c5b6a:/tmp/plot.png .");
+}

@@ -1,0 +1,24 @@
+import type { Command } from "commander";
+import type { SandboxInfo } from "../../schemas/daemon-api.js";
+import { addDaemonOptions, DaemonClient, type DaemonFlags } from "../daemon/client.js";
+import { describePort } from "../network-options.js";
+import { addExamples, printJson, printTable } from "../output.js";
+
+export function define(command: Command): void {
+  addDaemonOptions(command)
+    .description("List the daemon's sandboxes")
+    .action(async (flags: DaemonFlags) => {
+      const sandboxes = await new DaemonClient(flags).call<SandboxInfo[]>("GET", "/sandboxes");
+      if (flags.json) return printJson(sandboxes);
+      printTable(
+        ["ID", "SNAPSHOT", "STATUS", "PID", "BRANCHES", "EXPIRES", "WORKSPACE", "PORTS"],
+        sandboxes.map((each) => [
+          ...[each.id, each.snapshot_tag, each.status, String(each.pid ?? "-"), String(each.branch_count)],
+          `in ${Math.max(0, Math.round((each.expires_at_unix - Date.now() / 1000) / 60))} min`,
+          each.workspace ?? "-",
+          each.ports.map(describePort).join(" "),
+        ]),
+      );
+    });
+  addExamples(command, "forkd ls", "forkd ls --json");
+}

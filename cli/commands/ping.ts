@@ -1,0 +1,14 @@
+import type { Command } from "commander";
+import { addDaemonOptions, DaemonClient, type DaemonFlags, sandboxPath } from "../daemon/client.js";
+import { refuseGuestAddress } from "../legacy-flags.js";
+import { addExamples, printJson } from "../output.js";
+
+export function define(command: Command): void {
+  addDaemonOptions(refuseGuestAddress(command))
+    .description("Ask a sandbox's agent for a sign of life")
+    .argument("<id>", "the sandbox")
+    .action(async (id: string, flags: DaemonFlags) =>
+      printJson(await new DaemonClient(flags).call("POST", `${sandboxPath(id)}/ping`)),
+    );
+  addExamples(command, "forkd ping $id");
+}

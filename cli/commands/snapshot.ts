@@ -1,0 +1,67 @@
+import { type Command, Option } from "commander";
+import type { SnapshotInfo } from "../../schemas/daemon-api.js";
+import { ForkdError } from "../../schemas/errors.js";
+import { bakeImage } from "../bake-options.js";
+import { addDaemonOptions, DaemonClient, type DaemonFlags, sandboxPath } from "../daemon/client.js";
+import { addImageOptions, type ImageFlags } from "../image-options.js";
+import { ignoreLegacyFlags, refuseLegacyFlag } from "../legacy-flags.js";
+import { addExamples, printJson, printLine } from "../output.js";
+import { showProgress } from "../progress.js";
+
+interface Flags extends DaemonFlags, ImageFlags {
+  tag?: string;
+  fromSandbox?: string;
+  rootfs?: string;
+  live?: boolean;
+  diff?: boolean;
+  wait: boolean;
+  force?: boolean;
+}
+
+export function define(command: Command): void {
+  command
+    .description("Branch a running sandbox into a snapshot, or boot a root file system into one")
+    .option("--tag <tag>", "the new snapshot's name; a branch gets one if it is left out")
+    .option("--from-sandbox <id>", "the sandbox to branch; it runs on")
+    .option("--no-wait", "return as soon as the sandbox runs again, while the branch is being written")
+    .option("--force", "let a branch take a tag that exists")
+    .addOption(new Option("--live", "changes nothing: every branch is live").conflicts("diff"))
+    .option("--diff", "changes nothing: every branch stores only what changed")
+    .addOption(new Option("--rootfs <path>", "the root file system to boot").env("FORKD_ROOTFS"));
+  ignoreLegacyFlags(addImageOptions(command), "--rw", "--keep-workdir");
+  refuseLegacyFlag(
+    command,
+    "--volume <volume>",
+    "A snapshot holds no host path. Copy files in with `forkd snapshot-diff --copy`.",
+  );
+  addDaemonOptions(command).action((flags: Flags) =>
+    flags.fromSandbox === undefined ? boot(flags) : branch(flags.fromSandbox, flags),
+  );
+  addExamples(
+    command,
+    "forkd snapshot --from-sandbox $id --tag attempt-1",
+    "forkd snapshot --rootfs ./rootfs.ext4 --tag base",
+  );
+}
+
+async function branch(id: string, flags: Flags): Promise<void> {
+  const body = { tag: flags.tag, mode: "live", wait: flags.wait, replace: flags.force };
+  const info = await new DaemonClient(flags).call<SnapshotInfo>("POST", `${sandboxPath(id)}/branch`, {
+    body,
+  });
+  if (flags.json) return printJson(info);
+  for (const name of ["tag", "dir", "branched_from", "status", "pause_ms", "diff_physical_bytes"] as const) {
+    if (info[name] !== undefined) printLine(`${name}: ${info[name]}`);
+  }
+}
+
+async function boot(flags: Flags): Promise<void> {
+  const { tag, rootfs } = flags;
+  if (flags.live || flags.diff || !flags.wait)
+    throw new ForkdError("FORKD_USAGE", "--live, --diff and --no-wait need --from-sandbox");
+  if (!tag || !rootfs)
+    throw new ForkdError("FORKD_USAGE", "there is nothing to snapshot", {
+      hint: "Give --from-sandbox ID, or --rootfs and --tag.",
+    });
+  await bakeImage(rootfs, { tag, onProgress: showProgress() }, flags);
+}

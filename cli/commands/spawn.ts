@@ -1,0 +1,30 @@
+import type { Command } from "commander";
+import type { SandboxInfo } from "../../schemas/daemon-api.js";
+import { MAX_SPAWN } from "../../schemas/daemon-defaults.js";
+import { addDaemonOptions, DaemonClient, type DaemonFlags, showEvents } from "../daemon/client.js";
+import { addSandboxOptions } from "../daemon/sandbox-options.js";
+import { describePort } from "../network-options.js";
+import { integerIn } from "../options.js";
+import { addExamples, printJson, printLine } from "../output.js";
+
+export function define(command: Command): void {
+  command
+    .description("Start sandboxes that the daemon keeps, and print their ids")
+    .requiredOption("--tag <tag>", "a local tag or a hub reference; a missing one is fetched")
+    .option("-n, --n <count>", "how many", integerIn(1, MAX_SPAWN), 1);
+  const settings = addSandboxOptions(command);
+  addDaemonOptions(command).action(async (flags: DaemonFlags & { tag: string; n: number }) => {
+    const body = { snapshot_tag: flags.tag, n: flags.n, ...settings() };
+    const sandboxes = await new DaemonClient(flags).call<SandboxInfo[]>("POST", "/sandboxes", {
+      body,
+      onEvent: showEvents(),
+    });
+    if (flags.json) return printJson(sandboxes);
+    for (const { id, ports } of sandboxes) printLine([id, ...ports.map(describePort)].join(" "));
+  });
+  addExamples(
+    command,
+    "id=$(forkd spawn --tag demo/py-pandas)",
+    "forkd spawn --tag py-base -p 8000 --ttl-secs 600",
+  );
+}

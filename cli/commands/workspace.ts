@@ -1,0 +1,73 @@
+import { type Command, Option } from "commander";
+import type { WorkspaceInfo } from "../../schemas/daemon-api.js";
+import { ForkdError } from "../../schemas/errors.js";
+import { addDaemonOptions, type Call, DaemonClient, type DaemonFlags, showEvents } from "../daemon/client.js";
+import { addSandboxOptions } from "../daemon/sandbox-options.js";
+import { rebootOption } from "../options.js";
+import { addExamples, printJson, printLine } from "../output.js";
+
+export function define(command: Command): void {
+  command.description("Keep a named sandbox that can be suspended, and outlasts the daemon");
+  const verb = (name: string, description: string, example: string): Command =>
+    addExamples(
+      addDaemonOptions(command.command(name).description(description)),
+      `forkd workspace ${example}`,
+    );
+
+  const create = verb("create <name>", "start one", "create job --snapshot py-pandas").requiredOption(
+    "--snapshot <tag>",
+    "a local tag or a hub reference",
+  );
+  const settings = addSandboxOptions(create);
+  create.action((name: string, flags: DaemonFlags & { snapshot: string }) =>
+    change(flags, "/workspaces", {
+      body: { name, snapshot_tag: flags.snapshot, ...settings() },
+      onEvent: showEvents(),
+    }),
+  );
+  verb("suspend <name>", "store it, and end its sandbox", "suspend job")
+    .addOption(new Option("--diff").hideHelp())
+    .action((name: string, flags: DaemonFlags) => change(flags, `${pathOf(name)}/suspend`, {}));
+  verb("resume <name>", "start a new sandbox from its last state", "resume job")
+    .addOption(rebootOption())
+    .action((name: string, flags: DaemonFlags & { reboot?: boolean }) =>
+      change(flags, `${pathOf(name)}/resume`, { query: { reboot: flags.reboot }, onEvent: showEvents() }),
+    );
+  verb("delete <name>", "remove it, with its sandbox and its state", "delete job").action(
+    async (name: string, flags: DaemonFlags) => {
+      await new DaemonClient(flags).call("DELETE", pathOf(name));
+      if (flags.json) printJson({ deleted: name });
+      else printLine(`Deleted ${name}`);
+    },
+  );
+  verb("list", "list them", "list").action(async (flags: DaemonFlags) => {
+    const workspaces = await new DaemonClient(flags).call<WorkspaceInfo[]>("GET", "/workspaces");
+    if (flags.json) printJson(workspaces);
+    else workspaces.forEach(printWorkspace);
+  });
+  addExamples(command, "forkd workspace create job --snapshot py-pandas", "forkd workspace suspend job");
+}
+
+function pathOf(name: string): string {
+  if (/^[\w-]+$/.test(name)) return `/workspaces/${name}`;
+  throw new ForkdError("FORKD_USAGE", `${JSON.stringify(name)} is not a workspace's name`, {
+    hint: "`forkd workspace list` lists them.",
+  });
+}
+
+async function change(flags: DaemonFlags, path: string, call: Call): Promise<void> {
+  const workspace = await new DaemonClient(flags).call<WorkspaceInfo>("POST", path, call);
+  (flags.json ? printJson : printWorkspace)(workspace);
+}
+
+function printWorkspace({
+  name,
+  status,
+  source_snapshot_tag,
+  current_state_tag = "-",
+  live_sandbox_id = "-",
+}: WorkspaceInfo): void {
+  printLine(
+    `${name} ${status} source=${source_snapshot_tag} state=${current_state_tag} live=${live_sandbox_id}`,
+  );
+}
