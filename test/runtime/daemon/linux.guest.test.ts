@@ -130,11 +130,11 @@ describeWithPeers(["mypy"], "PyPI's forkd 0.5.3", () => {
   it("lists, spawns, executes, evaluates, branches and kills", async () => {
     const { stdout } = await promisify(execFile)(
       venvPython,
-      ["-I", packagePath("test/runtime/daemon/old-client.py")],
-      { env: { FORKD_URL: daemon.url } },
+      [packagePath("test/runtime/daemon/old-client.py")],
+      { env: { FORKD_URL: daemon.url, PYTHONPATH: packagePath(".cache/venv/forkd-0.5") } },
     );
     expect(JSON.parse(stdout)).toMatchObject({
-      ...{ module: expect.stringContaining("site-packages"), tags: expect.arrayContaining(["py-base"]) },
+      ...{ module: expect.stringContaining("/forkd-0.5/forkd/"), tags: expect.arrayContaining(["py-base"]) },
       ...{
         ran: { stdout: "out\n", stderr: "", exit_code: 3 },
         value: "42",
