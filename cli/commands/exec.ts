@@ -3,15 +3,16 @@ import type { Command } from "commander";
 import type { ExecAnswer, ExecRequest, ProcessInfo, StreamEvent } from "../../schemas/daemon-api.js";
 import { attach, printOutput, terminalSize } from "../daemon/attach.js";
 import { addDaemonOptions, DaemonClient, type DaemonFlags, sandboxPath } from "../daemon/client.js";
-import { envOption } from "../daemon/sandbox-options.js";
 import { refuseGuestAddress } from "../legacy-flags.js";
 import { integerIn } from "../options.js";
 import { addExamples, printable, printJson, printLine } from "../output.js";
+import { envOf, repeatable } from "../secret-options.js";
 
 /** As timeout(1) has it. */
 const TIMED_OUT = 124;
 
-interface Flags extends DaemonFlags, Pick<ExecRequest, "env" | "cwd" | "user"> {
+interface Flags extends DaemonFlags, Pick<ExecRequest, "cwd" | "user"> {
+  env?: string[];
   interactive?: boolean;
   stdin: boolean;
   tty?: boolean;
@@ -28,7 +29,7 @@ export function define(command: Command): void {
     .option("--no-stdin", "pass on no input")
     .option("-t, --tty", "give it a terminal")
     .option("-d, --detach", "leave it running, and print its process id")
-    .addOption(envOption())
+    .addOption(repeatable("-e, --env <name[=value]>", "set a variable; without a value, pass on your own"))
     .option("-w, --cwd <folder>", "where it starts")
     .option("-u, --user <user>", "who it runs as")
     .option("--timeout-secs <seconds>", "0 for none (default: 30, or none with -t or -d)", integerIn(0, 1e6));
@@ -43,9 +44,16 @@ export function define(command: Command): void {
 
 async function exec(id: string, args: string[], flags: Flags): Promise<void> {
   const [client, path] = [new DaemonClient(flags), sandboxPath(id)];
-  const { env, cwd, user, tty = false, detach } = flags;
+  const { cwd, user, tty = false, detach } = flags;
   const timeout_secs = flags.timeoutSecs ?? (tty || detach ? 0 : undefined);
-  const request = { args, env, cwd, user, timeout_secs, terminal: tty ? terminalSize() : undefined };
+  const request = {
+    args,
+    env: envOf(flags.env),
+    cwd,
+    user,
+    timeout_secs,
+    terminal: tty ? terminalSize() : undefined,
+  };
   if (detach) {
     const started = await client.call<ProcessInfo>("POST", `${path}/processes`, { body: request });
     return flags.json ? printJson(started) : printLine(String(started.pid));

@@ -1,16 +1,10 @@
-import { type Command, InvalidArgumentError, Option } from "commander";
+import type { Command } from "commander";
 import type { SpawnRequest } from "../../schemas/daemon-api.js";
 import { ignoreLegacyFlags } from "../legacy-flags.js";
 import { addLimitOptions } from "../limit-options.js";
 import { addNetworkOptions } from "../network-options.js";
 import { integerIn, pullOption, rebootOption } from "../options.js";
-
-export function envOption(): Option {
-  return new Option(
-    "-e, --env <name=value>",
-    "set a variable; a name alone takes its value from here",
-  ).argParser(addVariable);
-}
+import { envOf, envOption } from "../secret-options.js";
 
 /** The flags that `spawn` and `workspace create` share. Returns the function that reads them. */
 export function addSandboxOptions(command: Command): () => Omit<SpawnRequest, "snapshot_tag"> {
@@ -30,7 +24,7 @@ export function addSandboxOptions(command: Command): () => Omit<SpawnRequest, "s
     return {
       ...{
         ttl_secs: flags.ttlSecs,
-        env: flags.env,
+        env: envOf(flags.env),
         pull: flags.pull,
         reboot: flags.reboot,
         network: network(),
@@ -41,10 +35,4 @@ export function addSandboxOptions(command: Command): () => Omit<SpawnRequest, "s
       disk_limit_mib: flags.diskLimitMib,
     };
   };
-}
-
-function addVariable(typed: string, earlier: Record<string, string> = {}): Record<string, string> {
-  const [, name, value = process.env[typed]] = /^([^=]+)(?:=(.*))?$/s.exec(typed) ?? [];
-  if (name && value !== undefined) return { ...earlier, [name]: value };
-  throw new InvalidArgumentError("Write NAME=VALUE, or the name of a variable that is set here.");
 }

@@ -43,7 +43,7 @@ export class Launcher {
     this.checkRoom(options.n);
     const started: Running[] = [];
     const onCreated = (guest: Guest): void => {
-      started.push({ guest, processes: new Processes(guest, settings.env, guest.rebooted ? [] : processes) });
+      started.push({ guest, processes: new Processes(guest, guest.rebooted ? [] : processes) });
       guest.ended.then(() => this.#count--);
     };
     const limits = {
@@ -54,7 +54,13 @@ export class Launcher {
     };
     this.#count += options.n;
     try {
-      await this.#context.engine.fork(from, { ...options, limits, network: settings.network, onCreated });
+      await this.#context.engine.fork(from, {
+        ...options,
+        limits,
+        network: settings.network,
+        env: settings.env,
+        onCreated,
+      });
       return started;
     } finally {
       this.#count -= options.n - started.length;

@@ -12,14 +12,12 @@ const KEPT_ENDED = 16;
 /** The programs that clients have started in one guest. */
 export class Processes {
   readonly #guest: Guest;
-  readonly #env: Record<string, string> | undefined;
   readonly #running = new Set<SandboxProcess>();
   #ended: SandboxProcess[] = [];
 
   /** Has to be made before the guest runs, so that no output or exit of an `inherited` process is missed. */
-  constructor(guest: Guest, env: Record<string, string> | undefined, inherited: ProcessRecord[]) {
+  constructor(guest: Guest, inherited: ProcessRecord[]) {
     this.#guest = guest;
-    this.#env = env;
     for (const record of inherited) this.#add(new SandboxProcess(guest.agent, record));
   }
 
@@ -39,7 +37,7 @@ export class Processes {
       throw new ForkdError("FORKD_BAD_INPUT", "args names no program", {
         hint: 'Send args such as ["ls", "-l"].',
       });
-    const settings = await this.#guest.processSettings({ ...request, env: { ...this.#env, ...request.env } });
+    const settings = await this.#guest.processSettings(request);
     if (this.#running.size >= MAX_PROCESSES) {
       throw new ForkdError("FORKD_BUSY", `the sandbox runs ${MAX_PROCESSES} commands, which is the limit`, {
         hint: "Wait for one to end, or kill one.",

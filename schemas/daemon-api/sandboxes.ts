@@ -16,7 +16,7 @@ export const sandboxSettingsSchema = z.object({
   pids_limit: z.int().optional(),
   disk_limit_mib: z.int().optional(),
   network: networkSchema.optional(),
-  env: envSchema.refine(isSmall, tooLarge).optional().describe("For every command"),
+  env: envSchema.refine(isSmall, tooLarge).optional().describe("For every command, and the warm interpreter"),
   metadata: z.record(z.string(), z.string()).refine(isSmall, tooLarge).optional(),
   ttl_secs: ttl
     .optional()
