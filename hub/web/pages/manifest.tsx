@@ -1,7 +1,10 @@
+import { isEncryptedManifest } from "../../../schemas/encrypted.js";
 import { formatBytes } from "../../../schemas/format-bytes.js";
+import { listSignatures } from "../../catalogue/signatures.js";
 import { getManifest, type StoredManifest } from "../../registry/manifests.js";
 import { Copyable, Meta, Section } from "../parts/basics.js";
 import { VersionTitle } from "../parts/repository.js";
+import { Signatures } from "../parts/signatures.js";
 import { manifestPath } from "../paths.js";
 import { showHidden } from "../text.js";
 import type { Bytes, View, Visit } from "../visit.js";
@@ -12,15 +15,25 @@ const MAX_INDENTED_DEPTH = 8;
 export async function manifestPage(visit: Visit): Promise<View> {
   const { repository = "", version = "" } = visit.params;
   const { digest, media_type, content } = await manifestOf(visit);
+  const isEncrypted = isEncryptedManifest(content);
   const body = (
     <>
       <header class="head">
         <VersionTitle repository={repository} version={version} />
         <Meta items={[media_type, formatBytes(content.length)]} />
       </header>
+      {isEncrypted && (
+        <p class="note">
+          This snapshot is encrypted, so the hub knows only the sizes of its blobs. Its readers fetch it with{" "}
+          <code>forkd pull</code>.
+        </p>
+      )}
       <div class="commands">
         <Copyable text={digest} what="the digest" />
       </div>
+      {isEncrypted && (
+        <Signatures signatures={await listSignatures(visit.hub, visit.caller, repository, digest)} />
+      )}
       <Section title="Manifest" aside={<a href={`${manifestPath(repository, digest)}/raw`}>Exact bytes</a>}>
         <pre class="panel wrapped">
           <code>{showHidden(indented(content.toString()))}</code>

@@ -1,9 +1,9 @@
-import { isDigest, shortDigest } from "../../../schemas/digest.js";
+import { isDigest } from "../../../schemas/digest.js";
 import { formatBytes } from "../../../schemas/format-bytes.js";
 import type { SnapshotInfo } from "../../../schemas/hub-api.js";
 import type { Platform } from "../../../schemas/platform.js";
 import { getPack } from "../../catalogue/pack.js";
-import { type HeldSignature, listSignatures } from "../../catalogue/signatures.js";
+import { listSignatures } from "../../catalogue/signatures.js";
 import { getSnapshot } from "../../catalogue/snapshots.js";
 import { getTag, getTagHistory } from "../../catalogue/tags.js";
 import { HubError } from "../../errors.js";
@@ -11,6 +11,7 @@ import { Badge, Columns, Copyable, Facts, Meta, Notice, Section, Time } from "..
 import { Chain, PullCosts } from "../parts/chain.js";
 import { loadPageMap, PageMaps } from "../parts/page-map.js";
 import { Description, HistoryList, UseCommands, VersionTitle } from "../parts/repository.js";
+import { Signatures } from "../parts/signatures.js";
 import { lineagePath, manifestPath, repositoryPath, snapshotPath } from "../paths.js";
 import { formatCount, plural } from "../text.js";
 import type { Answer, Visit } from "../visit.js";
@@ -151,25 +152,6 @@ function PlatformFacts({ platform }: { platform: Platform | null }) {
 
 export async function packFile({ hub, caller, params }: Visit): Promise<Answer> {
   return { download: await getPack(hub, caller, params.repository ?? "", params.version ?? "") };
-}
-
-function Signatures({ signatures }: { signatures: HeldSignature[] }) {
-  return (
-    <Section title="Signatures">
-      {signatures.map(({ key, pushedBy, pushedAt }) => (
-        <p>
-          Signed by <b>{pushedBy}</b> <Time value={pushedAt} />
-          {key && [" with the key ", <code title={key}>{shortDigest(key)}</code>]}
-        </p>
-      ))}
-      <p class="note">
-        {signatures.length > 0
-          ? "The hub knows who uploaded each. To have the key checked at every pull, run "
-          : "Not signed. Its publisher can run "}
-        <code>{signatures.length > 0 ? "forkd trust add" : "forkd sign"}</code>.
-      </p>
-    </Section>
-  );
 }
 
 function Details({ snapshot, version }: { snapshot: SnapshotInfo; version: string }) {

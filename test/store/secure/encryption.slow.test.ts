@@ -1,10 +1,14 @@
 import { execFileSync } from "node:child_process";
+import { generateKeyPairSync } from "node:crypto";
 import { readdirSync, readFileSync, statSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, expect, it } from "vitest";
 import { blobsOf } from "../../../schemas/manifest.js";
+import { parseReference } from "../../../schemas/reference.js";
 import { readRecipients } from "../../../store/encrypt/keys.js";
 import { unpack } from "../../../store/index.js";
+import { writePolicy } from "../../../store/sign/policy.js";
+import { signRemote } from "../../../store/sign/sign.js";
 import { startTestHub } from "../../support/hub.js";
 import { describeWithPeers, findPeer } from "../../support/peers.js";
 import { faultyFront, serve } from "../../support/servers.js";
@@ -85,7 +89,13 @@ describeWithPeers(["age", "age-keygen", "minio", "zstd"], "encryption", () => {
     for (const { digest } of blobsOf({ links: [author.app.links[1]] }))
       expect(opened.some((bytes) => bytes.equals(readFileSync(author.store.blobs.path(digest))))).toBe(true);
 
+    const { privateKey, publicKey } = generateKeyPairSync("ed25519");
+    await signRemote(author.store, parseReference("demo/app"), privateKey, { env: author.env });
+    const page = await (await fetch(`${hub.url}/r/demo/app/-/snapshots/latest`)).text();
+    expect(page).toMatch(/is encrypted.*Signed by/s);
+
     const user = await newUser(hub.url);
+    await writePolicy(user.env, [{ namespace: "*", keys: [publicKey], allowUnsigned: false }]);
     expectFailure(await user.run(["pull", "demo/app"]), "FORKD_CANNOT_DECRYPT", /needs an age identity/);
     const wrong = await user.run(["pull", "demo/app", "--identity", identity("eve")]);
     expectFailure(wrong, "FORKD_CANNOT_DECRYPT", /encrypted, and not to any identity in .*eve/);

@@ -66,6 +66,7 @@ describeWithPeers(["docker-registry"], "forkd pull", () => {
       reference: `${front.host}/demo/pandas@${pandas.snapshot.digest}`,
       tag: "mine",
       digest: pandas.snapshot.digest,
+      signed_by: null,
       downloaded_bytes: bytesOf(last),
       reused_bytes: bytesOf(base, middle),
       restored: true,

@@ -41,6 +41,7 @@ describeWithPeers(["docker-registry"], "forkd push to another registry", () => {
       reference: `${front.host}/delta/stack:pandas`,
       digest: pandas.snapshot.digest,
       visibility: null,
+      encrypted: false,
       uploaded_bytes: bytesOf(last),
       reused_bytes: bytesOf(root, middle),
     });
