@@ -163,6 +163,7 @@ def run():
         os.pwrite(fd, page, 0)
         time.sleep(0.01)
 threading.Thread(target=run, daemon=True).start()
+count
 `;
 
 it("branches a rising counter live; its forks go on from one instant, here and elsewhere", async ({
