@@ -95,6 +95,13 @@ describe("the TypeScript SDK", () => {
     expect(inspect(controller)).not.toContain(token);
   });
 
+  it("hears a refusal that comes before an upload's end", async () => {
+    const content = Buffer.alloc(20 << 20);
+    const stranger = new Controller({ ...options, token: "wrong" });
+    await expect(controller.files("sb-gone").write("a", content)).rejects.toMatchObject({ status: 404 });
+    await expect(stranger.files("sb-gone").write("a", content)).rejects.toMatchObject({ status: 401 });
+  });
+
   it("is `forkd/sdk`, and loads no native code", async () => {
     const code = 'console.log(Object.keys(await import("forkd/sdk")).join())';
     const { stdout } = await runProgram(process.execPath, ["--no-addons", "--input-type=module", "-e", code]);

@@ -54,6 +54,8 @@ class WithProbe(unittest.TestCase):
         self.assertIn(error.hint, str(error))
         with self.assertRaisesRegex(ControllerError, "invalid bearer token"):
             Controller(token="wrong").list_sandboxes()
+        with self.assertRaisesRegex(ControllerError, "there is no sandbox sb-gone"):
+            controller.files("sb-gone").write("a", bytes(20 << 20))
 
 
 unittest.main()
