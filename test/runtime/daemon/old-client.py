@@ -7,9 +7,7 @@ import forkd
 controller = forkd.Controller(timeout=300)
 tags = [snapshot["tag"] for snapshot in controller.list_snapshots()]
 source = controller.spawn_sandboxes("py-base", per_child_netns=True)[0]["id"]
-ran = controller.exec_command(
-    source, ["sh", "-c", "echo out; exit 3"], timeout_secs=200
-)
+ran = controller.exec_command(source, ["sh", "-c", "echo out; exit 3"], timeout_secs=200)
 controller.eval_code(source, "x = 41")
 branch = controller.branch_sandbox(source, mode="diff")
 child = controller.spawn_sandboxes(branch["tag"])[0]["id"]
