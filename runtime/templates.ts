@@ -114,6 +114,17 @@ export class Templates {
         });
       }
       const zygote = await startZygote(supervisor, { disk, memory, state: await readFile(state.path) });
+      // Callers size and bill a sandbox by its platform, which a stranger wrote.
+      if (zygote.vcpus !== platform.vcpus || zygote.memorySize !== platform.memory_mib * 2 ** 20) {
+        await zygote.stop();
+        const [claimed, real] = [
+          `${platform.vcpus} vCPUs and ${platform.memory_mib} MiB`,
+          `${zygote.vcpus} and ${zygote.memorySize / 2 ** 20}`,
+        ];
+        throw new ForkdError("FORKD_CORRUPT", `${name} claims ${claimed}, but its machine has ${real}`, {
+          hint: "Bake it again.",
+        });
+      }
       let defaults: Promise<GuestDefaults> | undefined;
       const origin: Origin = {
         store: this.#store,

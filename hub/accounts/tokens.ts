@@ -25,6 +25,8 @@ export async function createToken(hub: Hub, caller: Caller, input: NewToken): Pr
   requireAccountAdmin(caller, user);
   return hub.audit.change(caller, async (change) => {
     await findAccount(change.tx, user, "user");
+    const asked = expires_in_seconds ? Date.now() + expires_in_seconds * 1000 : Number.POSITIVE_INFINITY;
+    const expiry = Math.min(asked, await expiryBehind(change.tx, caller.token));
     return issueToken(change, {
       account: user,
       name,
@@ -32,9 +34,18 @@ export async function createToken(hub: Hub, caller: Caller, input: NewToken): Pr
       parent: null,
       scope,
       repositories: repositories && JSON.stringify(repositories),
-      expires_at: expires_in_seconds && Date.now() + expires_in_seconds * 1000,
+      expires_at: Number.isFinite(expiry) ? expiry : null,
     });
   });
+}
+
+/** A token that expires cannot make one that outlasts it, by way of a session or not. A password can. */
+async function expiryBehind(tx: Change["tx"], id: string | null | undefined): Promise<number> {
+  const row = id
+    ? await tx.selectFrom("tokens").selectAll().where("id", "=", id).executeTakeFirst()
+    : undefined;
+  if (row?.is_session) return expiryBehind(tx, row.parent);
+  return row?.expires_at ?? Number.POSITIVE_INFINITY;
 }
 
 /** The caller's own tokens, or another user's. Newest first. */

@@ -40,7 +40,7 @@ void report_failure(Connection& peer, std::string_view reason) {
   Machine machine(host, spec,
                   {take_image(supervisor, spec.disk), take_image(supervisor, spec.memory),
                    take_image(supervisor, spec.kernel), take_image(supervisor, spec.initrd)});
-  supervisor.queue(Message::kReady, 0, encode(machine.cpu()));
+  supervisor.queue(Message::kReady, 0, encode(machine.cpu(), machine.vcpu_count()));
   supervisor.flush_blocking();
 
   for (;;) {

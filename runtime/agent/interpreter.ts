@@ -157,20 +157,23 @@ function answerReader(id: string, onAnswer: (answer: Answer) => void): (data: Bu
   let current = new CappedBuffer(MAX_ANSWER);
   const text = (value: unknown): string | null => (typeof value === "string" ? value : null);
   return (data) => {
-    let rest = data;
-    for (let end = rest.indexOf("\n"); end >= 0; end = rest.indexOf("\n")) {
-      current.add(rest.subarray(0, end));
-      const answer = current.bytes.includes(id) ? parseObject(current.bytes) : undefined;
-      if (answer)
+    // One search for all the lines of a chunk, so that a flood of short ones costs no more than its bytes.
+    const end = data.lastIndexOf("\n") + 1;
+    if (end > 0) {
+      current.add(data.subarray(0, end));
+      const lines = current.bytes;
+      current = new CappedBuffer(MAX_ANSWER);
+      const at = lines.lastIndexOf(id);
+      if (at >= 0) {
+        const answer = parseObject(lines.subarray(lines.lastIndexOf("\n", at) + 1, lines.indexOf("\n", at)));
         onAnswer({
           result: text(answer.result),
           error: text(answer.error),
           traceback: text(answer.traceback),
         });
-      current = new CappedBuffer(MAX_ANSWER);
-      rest = rest.subarray(end + 1);
+      }
     }
-    current.add(rest);
+    current.add(data.subarray(end));
   };
 }
 

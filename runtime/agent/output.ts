@@ -5,7 +5,7 @@ export interface RunOptions {
   timeoutMs?: number | undefined;
   /** Stops the program as a timeout does, and rejects with the signal's reason. */
   signal?: AbortSignal | undefined;
-  /** Sees output as it comes, all of it. */
+  /** Sees output as it comes, all of it. If it throws, the call rejects once the program has ended. */
   onOutput?: ((stream: "stdout" | "stderr", data: Buffer) => void) | undefined;
   /** How much of each stream the result keeps; by default 16 MiB. */
   maxOutputBytes?: number | undefined;
@@ -46,16 +46,25 @@ export function collectOutput({ onOutput, maxOutputBytes = DEFAULT_MAX_OUTPUT }:
   result(): Output;
 } {
   const [stdout, stderr] = [new CappedBuffer(maxOutputBytes), new CappedBuffer(maxOutputBytes)];
+  let thrown: { error: unknown } | undefined;
   return {
     add(descriptor, data) {
       (descriptor === 1 ? stdout : stderr).add(data);
-      onOutput?.(descriptor === 1 ? "stdout" : "stderr", data);
+      try {
+        if (!thrown) onOutput?.(descriptor === 1 ? "stdout" : "stderr", data);
+      } catch (error) {
+        // Here it would end the process, and every other guest with it.
+        thrown = { error };
+      }
     },
-    result: () => ({
-      stdout: stdout.bytes,
-      stderr: stderr.bytes,
-      truncated: stdout.isTruncated || stderr.isTruncated,
-    }),
+    result() {
+      if (thrown) throw thrown.error;
+      return {
+        stdout: stdout.bytes,
+        stderr: stderr.bytes,
+        truncated: stdout.isTruncated || stderr.isTruncated,
+      };
+    },
   };
 }
 

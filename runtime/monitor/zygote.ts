@@ -22,6 +22,7 @@ export interface Zygote {
   supervisor: Supervisor;
   id: number;
   cpu: Cpu;
+  vcpus: number;
   memorySize: number;
   diskSize: number;
   /** Resolves when its process is gone, for whatever reason. Its children live on. */
@@ -33,11 +34,11 @@ export interface Zygote {
 export async function startZygote(supervisor: Supervisor, source: ZygoteSource): Promise<Zygote> {
   const [resume, cold] = "boot" in source ? [undefined, source] : [source, undefined];
   const images = [source.disk, resume?.memory, cold?.kernel, cold?.initrd];
-  const ready = deferred<Cpu>();
+  const ready = deferred<Pick<Zygote, "cpu" | "vcpus">>();
   const ended = deferred();
   const shared: SharedFile[] = [];
   const id = supervisor.addPeer({
-    onMessage: (_type, payload) => ready.resolve(readCpu(payload)),
+    onMessage: (_type, payload) => ready.resolve({ cpu: readCpu(payload), vcpus: payload.u32() }),
     onEnd: ({ reason }) => {
       ready.reject(monitorFailed(reason));
       ended.resolve();
@@ -63,9 +64,9 @@ export async function startZygote(supervisor: Supervisor, source: ZygoteSource):
       u32(cold?.boot.hostCpu ? 1 : 0),
       sized(cold?.boot.commandLine ?? ""),
     );
-    const cpu = await ready.promise;
+    const { cpu, vcpus } = await ready.promise;
     const memorySize = resume?.memory.size ?? bootSize;
-    return { supervisor, id, cpu, memorySize, diskSize: source.disk.size, ended: ended.promise, stop };
+    return { supervisor, id, cpu, vcpus, memorySize, diskSize: source.disk.size, ended: ended.promise, stop };
   } catch (error) {
     await stop();
     throw error;

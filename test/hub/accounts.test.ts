@@ -91,6 +91,21 @@ onEachDatabase("accounts", (backEnds) => {
     expect(await outcomes()).toEqual(Array(3).fill("401 UNAUTHORIZED"));
   });
 
+  it("lets a token that expires make none that outlasts it, and a password make any", async () => {
+    const first = await alice.api("POST", "/tokens", {
+      name: "brief",
+      scope: "admin",
+      expires_in_seconds: 600,
+    });
+    const expiryThrough = async (secret) =>
+      (await new Client(hub.url, secret).api("POST", "/tokens", { name: "next" })).token.expires_at;
+    const session = async (username, password) =>
+      (await beginSession(hub.inner, { username, password }, undefined, 60)).secret;
+    expect(await expiryThrough(first.secret)).toBe(first.token.expires_at);
+    expect(await expiryThrough(await session("", first.secret))).toBe(first.token.expires_at);
+    expect(await expiryThrough(await session("alice", PASSWORD))).toBeNull();
+  });
+
   it("keeps no secret in the database, a listing or the audit log", async () => {
     const { secret, token } = await alice.api("POST", "/tokens", {});
     await logIn(PASSWORD, "typed into the wrong field", "192.0.2.2");

@@ -115,10 +115,14 @@ describe("saved state", () => {
     state = readRestored((await lease.restore(parent, { files: ["vmstate"] })).vmstate);
   });
 
-  async function forkWith(vmstate) {
+  async function forkWith(vmstate, claim = {}) {
     const kept = { kind: "inherit" };
     const files = { vmstate, "memory.bin": kept, "rootfs.ext4": kept, vmlinux: kept };
-    const snapshot = await addSnapshot(engine.store, { files, parent, platform: parent.platform });
+    const snapshot = await addSnapshot(engine.store, {
+      files,
+      parent,
+      platform: { ...parent.platform, ...claim },
+    });
     await engine.store.setTag("edited", snapshot, { replace: true });
     return engine.fork("edited");
   }
@@ -178,6 +182,10 @@ describe("saved state", () => {
     await expect(forkWith(withMsr(0x4001_0000))).rejects.toThrow(
       /MSR 0x40010000, which this host's KVM lacks/,
     );
+  });
+
+  it.each([{ vcpus: 2 }, { memory_mib: 16 }])("is refused under a platform that claims %j", async (claim) => {
+    await expect(forkWith(state, claim)).rejects.toThrow(/claims .*, but its machine has 1 and 128/);
   });
 
   it("still resumes after all that", async () => {

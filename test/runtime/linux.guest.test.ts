@@ -178,6 +178,12 @@ describe("exec", () => {
     );
   });
 
+  it("hands an output callback's failure to its caller alone", async () => {
+    const onOutput = () => JSON.parse("{");
+    await expect(child.exec(["echo"], { onOutput })).rejects.toThrow(SyntaxError);
+    expect(await shell(child, "echo on")).toBe("on");
+  });
+
   it("caps the output that it keeps", async () => {
     const run = await child.exec(["head", "-c", "300000", "/dev/zero"], { maxOutputBytes: 1000 });
     expect([run.stdout.length, run.truncated, run.exitCode]).toEqual([1000, true, 0]);

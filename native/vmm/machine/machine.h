@@ -30,6 +30,7 @@ class Machine {
 
   Machine(const Host& host, const ZygoteSpec& spec, MachineImages images);
   CpuDescription cpu() const;
+  uint32_t vcpu_count() const { return initial_.vcpus.size(); }
 
   // Makes the VM and its vCPUs. The calling thread is the first vCPU's.
   void create(int kvm, Listener& listener);
