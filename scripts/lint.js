@@ -30,7 +30,14 @@ const results = {
   "import direction": attempt([process.execPath, "scripts/check-imports.js"]),
   Ruff: checkPython(["ruff", "check", "."]),
   "Ruff's format": checkPython(["ruff", "format", "--check", "."]),
-  mypy: checkPython(["mypy", "--strict", "--cache-dir=.cache/mypy", "sdk/python/forkd", "examples"]),
+  mypy: checkPython([
+    "mypy",
+    "--strict",
+    "--cache-dir=.cache/mypy",
+    "sdk/python/forkd",
+    "examples",
+    "runtime",
+  ]),
   "clang-format": checkCppFormat(),
 };
 const failed = Object.entries(results).flatMap(([name, passed]) => (passed ? [] : name));

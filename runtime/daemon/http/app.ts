@@ -6,6 +6,7 @@ import type { AuditFile } from "../../../server/audit-file.js";
 import { send, sendJson } from "../../../server/messages.js";
 import { describeOperations } from "../../../server/openapi.js";
 import { packagePath } from "../../../store/package-root.js";
+import { createE2bApp } from "../e2b/app.js";
 import type { Services } from "../services.js";
 import { API_ROOT, addEndpoints, type DaemonApp, type DaemonContext } from "./endpoint.js";
 import { describeError, RequestError } from "./errors.js";
@@ -26,6 +27,8 @@ export function createApp(services: Services, token: string | undefined, audit: 
     return next();
   });
   app.get("/healthz", (c) => sendJson(c, 200, { ok: true }));
+
+  app.route("/", createE2bApp(services, token));
 
   // What is added above this line has to check its own credentials.
   app.use((c, next) => {
