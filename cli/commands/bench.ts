@@ -20,7 +20,7 @@ interface Flags {
 
 export function define(command: Command): void {
   command
-    .description("Measure how fast this host forks and branches, and the memory that each child takes")
+    .description("measure how fast this host forks and branches, and the memory that each child takes")
     .addOption(
       new Option("--probe", "fork the tiny probe guest, which measures the monitor alone").conflicts("tag"),
     )

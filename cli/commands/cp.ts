@@ -6,7 +6,7 @@ import { showProgress } from "../progress.js";
 
 export function define(command: Command): void {
   addDaemonOptions(command)
-    .description("Copy a file, or a folder's contents, into or out of a sandbox")
+    .description("copy a file, or a folder's contents, into or out of a sandbox")
     .argument("<source>", "a path here, or ID:PATH")
     .argument("<destination>", "ID:PATH, or a path here")
     .option("-u, --user <user>", "act as this user of the guest")

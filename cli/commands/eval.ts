@@ -8,7 +8,7 @@ import { addExamples, printable, printJson, printLine } from "../output.js";
 
 export function define(command: Command): void {
   command
-    .description("Run code in a sandbox's warm interpreter, and print its value")
+    .description("run code in a sandbox's warm interpreter, and print its value")
     .argument("<id>", "the sandbox")
     .argument("<code...>", "words are joined by spaces")
     .addOption(languageOption())

@@ -22,7 +22,7 @@ interface Flags extends DaemonFlags, Pick<ExecRequest, "cwd" | "user"> {
 
 export function define(command: Command): void {
   command
-    .description("Run a program in a sandbox, and exit with its code")
+    .description("run a program in a sandbox, and exit with its code")
     .argument("<id>", "the sandbox")
     .argument("<command...>", "a program and its arguments, after --")
     .option("-i, --interactive", "pass on input from a terminal too, as from a pipe or file")

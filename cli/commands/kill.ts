@@ -18,7 +18,7 @@ interface Flags extends DaemonFlags {
 
 export function define(command: Command): void {
   addDaemonOptions(command)
-    .description("End sandboxes")
+    .description("end sandboxes")
     .argument("[id...]", "the sandboxes")
     .addOption(new Option("--all", "every sandbox, paused ones too").conflicts("tag"))
     .option("--tag <tag>", "those that were spawned from this snapshot")

@@ -17,7 +17,7 @@ export function define(command: Command): void {
   command
     .summary("save a token or password for a hub or registry")
     .description(
-      "Check a token, or with --username a password, and save it for later commands. It is asked for on a terminal, and read from standard input otherwise.",
+      "check a token, or with --username a password, and save it for later commands. It is asked for on a terminal, and read from standard input otherwise.",
     )
     .argument("[address]", "the hub or registry (default: --hub)")
     .option("-u, --username <name>", "log in with this user's password")

@@ -6,7 +6,7 @@ import { addExamples, printJson, printTable } from "../output.js";
 
 export function define(command: Command): void {
   addDaemonOptions(command)
-    .description("List the daemon's sandboxes")
+    .description("list the daemon's sandboxes")
     .action(async (flags: DaemonFlags) => {
       const sandboxes = await new DaemonClient(flags).call<SandboxInfo[]>("GET", "/sandboxes");
       if (flags.json) return printJson(sandboxes);

@@ -5,7 +5,7 @@ import { addExamples, printJson } from "../output.js";
 
 export function define(command: Command): void {
   addDaemonOptions(refuseGuestAddress(command))
-    .description("Ask a sandbox's agent for a sign of life")
+    .description("ask a sandbox's agent for a sign of life")
     .argument("<id>", "the sandbox")
     .action(async (id: string, flags: DaemonFlags) =>
       printJson(await new DaemonClient(flags).call("POST", `${sandboxPath(id)}/ping`)),

@@ -60,7 +60,7 @@ export function define(command: Command): void {
   for (const option of options)
     command.addOption(option.env(`FORKD_${option.name().toUpperCase().replaceAll("-", "_")}`));
   ignoreLegacyFlags(command, "--snapshot-root", "--prewarm-scratch-dir")
-    .description("Run the daemon, which keeps sandboxes and serves the REST API")
+    .description("run the daemon, which keeps sandboxes and serves the REST API")
     .addOption(hubOption())
     .addOption(jsonOption())
     .action(serve);

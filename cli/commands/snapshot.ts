@@ -20,7 +20,7 @@ interface Flags extends DaemonFlags, ImageFlags {
 
 export function define(command: Command): void {
   command
-    .description("Branch a running sandbox into a snapshot, or boot a root file system into one")
+    .description("branch a running sandbox into a snapshot, or boot a root file system into one")
     .option("--tag <tag>", "the new snapshot's name; a branch gets one if it is left out")
     .option("--from-sandbox <id>", "the sandbox to branch; it runs on")
     .option("--no-wait", "return as soon as the sandbox runs again, while the branch is being written")

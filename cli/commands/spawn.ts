@@ -9,7 +9,7 @@ import { addExamples, printJson, printLine } from "../output.js";
 
 export function define(command: Command): void {
   command
-    .description("Start sandboxes that the daemon keeps, and print their ids")
+    .description("start sandboxes that the daemon keeps, and print their ids")
     .requiredOption("--tag <tag>", "a local tag or a hub reference; a missing one is fetched")
     .option("-n, --n <count>", "how many", integerIn(1, MAX_SPAWN), 1);
   const settings = addSandboxOptions(command);

@@ -7,7 +7,7 @@ import { rebootOption } from "../options.js";
 import { addExamples, printJson, printLine } from "../output.js";
 
 export function define(command: Command): void {
-  command.description("Keep a named sandbox that can be suspended, and outlasts the daemon");
+  command.description("keep a named sandbox that can be suspended, and outlasts the daemon");
   const verb = (name: string, description: string, example: string): Command =>
     addExamples(
       addDaemonOptions(command.command(name).description(description)),
