@@ -111,18 +111,21 @@ it("counts requests by route, and bytes by direction", async () => {
   await hub.admin.pull("a/b", "v1");
   await hub.admin.pull("a/b", "v1");
   await hub.admin.call("GET", "/v2/a/b/manifests/v2");
-  const text = String((await hub.anonymous.ok("GET", "/metrics")).bytes);
+  const lines = async () => String((await hub.anonymous.ok("GET", "/metrics")).bytes).split("\n");
   const manifests =
     'forkd_hub_request_duration_seconds_count{method="GET",route="/v2/:name/manifests/:version"';
-  expect(text.split("\n")).toEqual(
-    expect.arrayContaining([
-      `${manifests},status="200"} 2`,
-      `${manifests},status="404"} 1`,
-      'forkd_hub_blob_bytes_total{direction="received"} 7',
-      'forkd_hub_blob_bytes_total{direction="sent"} 14',
-      "forkd_hub_active_requests 1",
-    ]),
-  );
+  // A request is counted when the hub has closed it, which can be after its client has the answer.
+  await expect
+    .poll(lines, { timeout: 30_000 })
+    .toEqual(
+      expect.arrayContaining([
+        `${manifests},status="200"} 2`,
+        `${manifests},status="404"} 1`,
+        'forkd_hub_blob_bytes_total{direction="received"} 7',
+        'forkd_hub_blob_bytes_total{direction="sent"} 14',
+        "forkd_hub_active_requests 1",
+      ]),
+    );
 });
 
 it("sends clients behind a proxy to the proxy's address", async () => {
