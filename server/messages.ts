@@ -8,7 +8,7 @@ interface NodeContext {
 
 /** Each server has its own kind of error. */
 export interface BodyRefusals {
-  cutShort(message: string, cause: unknown): Error;
+  malformed(message: string, cause: unknown): Error;
   tooLarge(message: string): Error;
 }
 
@@ -46,7 +46,7 @@ export async function* chunksOfBody(
   const chunks = incoming.iterator({ destroyOnReturn: false });
   const next = () =>
     chunks.next().catch((cause) => {
-      throw refusals.cutShort("the connection closed before the request's body ended", cause);
+      throw refusals.malformed("the connection closed before the request's body ended", cause);
     });
   try {
     for (let step = await next(); !step.done; step = await next()) yield step.value;

@@ -1,10 +1,6 @@
+import type { OpenAPIHono } from "@hono/zod-openapi";
 import { z } from "zod";
 import { BYTES_TYPE, EVENTS_TYPE } from "../schemas/daemon-defaults.js";
-
-/** The names in a path's braces. */
-export type ParamsOf<Path> = Path extends `${string}{${infer Name}}${infer Rest}`
-  ? Name | ParamsOf<Rest>
-  : never;
 
 export interface Operation {
   id: string;
@@ -29,8 +25,13 @@ export interface ApiFacts {
   errorBody: z.ZodType;
 }
 
+export type OpenApiDocument = ReturnType<OpenAPIHono["getOpenAPI31Document"]>;
+
 /** An OpenAPI 3.1 document. Each group's name becomes its operations' tag. */
-export async function describeOperations(groups: Record<string, Operation[]>, facts: ApiFacts) {
+export async function describeOperations(
+  groups: Record<string, Operation[]>,
+  facts: ApiFacts,
+): Promise<OpenApiDocument> {
   const { OpenAPIHono } = await import("@hono/zod-openapi");
   const described = new OpenAPIHono();
   const registry = described.openAPIRegistry;

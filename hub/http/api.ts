@@ -2,7 +2,7 @@ import * as api from "../../schemas/hub-api.js";
 import { localHubProof } from "../../schemas/local-hub.js";
 import { MAX_LINKS, MAX_MANIFEST_BYTES } from "../../schemas/manifest.js";
 import { MAX_REPOSITORY_LENGTH } from "../../schemas/reference.js";
-import { describeOperations } from "../../server/openapi.js";
+import { describeOperations, type OpenApiDocument } from "../../server/openapi.js";
 import { checked } from "../errors.js";
 import type { Hub } from "../hub.js";
 import { listAuditEvents } from "../operations/audit-events.js";
@@ -11,8 +11,6 @@ import { accountEndpoints, tokenEndpoints } from "./account-endpoints.js";
 import { repositoryEndpoints, snapshotEndpoints } from "./catalogue-endpoints.js";
 import { type HttpSettings, type HubApp, sendJson } from "./context.js";
 import { API_ROOT, addEndpoints, type Endpoint, endpoint } from "./endpoint.js";
-
-export type OpenApiDocument = Awaited<ReturnType<typeof describeApi>>;
 
 /** Adds /api/v1. Returns a function that gives its OpenAPI document. */
 export function addApi(app: HubApp, hub: Hub, settings: HttpSettings): () => Promise<OpenApiDocument> {
@@ -75,7 +73,7 @@ function hubEndpoints(hub: Hub, settings: HttpSettings): Endpoint[] {
   ];
 }
 
-function describeApi(groups: Record<string, Endpoint[]>) {
+function describeApi(groups: Record<string, Endpoint[]>): Promise<OpenApiDocument> {
   return describeOperations(groups, {
     root: API_ROOT,
     errorBody: api.errorBodySchema,

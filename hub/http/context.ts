@@ -38,7 +38,7 @@ export function readBody(c: HubContext, limit: number, what: string): Promise<Bu
   return readWholeBody(c.env.incoming, limit, what, refusals);
 }
 
-const refusals: BodyRefusals = {
-  cutShort: (message, cause) => new HubError("BAD_REQUEST", message, { cause }),
+export const refusals: BodyRefusals = {
+  malformed: (message, cause) => new HubError("BAD_REQUEST", message, { cause }),
   tooLarge: (message) => new HubError("SIZE_INVALID", message),
 };

@@ -1,8 +1,8 @@
 import { getCookie } from "hono/cookie";
 import { MAX_README_LENGTH } from "../../schemas/hub-api.js";
+import type { OpenApiDocument } from "../../server/openapi.js";
 import { anonymous } from "../accounts/access.js";
 import type { HubError } from "../errors.js";
-import type { OpenApiDocument } from "../http/api.js";
 import { publicOrigin } from "../http/client-view.js";
 import { type HttpSettings, type HubApp, type HubContext, readBody, send } from "../http/context.js";
 import { sendDownload } from "../http/download.js";

@@ -1,8 +1,8 @@
 import type { OutgoingHttpHeaders } from "node:http";
 import type { Child } from "hono/jsx";
+import type { OpenApiDocument } from "../../server/openapi.js";
 import type { Caller } from "../accounts/access.js";
 import type { Download } from "../catalogue/pack.js";
-import type { OpenApiDocument } from "../http/api.js";
 import type { Hub } from "../hub.js";
 
 /** One request from a browser. A page is a function from this to an `Answer`. */

@@ -5,8 +5,8 @@ import type { Context, Hono } from "hono";
 import type { Logger } from "pino";
 import type { z } from "zod";
 import { EVENTS_TYPE } from "../../../schemas/daemon-defaults.js";
+import { type EndpointOf, isSentAsJson, parseJsonBody, routeOf } from "../../../server/endpoint.js";
 import { type BodyRefusals, chunksOfBody, readWholeBody, send, sendJson } from "../../../server/messages.js";
-import type { Operation, ParamsOf } from "../../../server/openapi.js";
 import { describeError, RequestError, type Statuses } from "./errors.js";
 import { Reply } from "./reply.js";
 
@@ -16,27 +16,22 @@ const MAX_BODY_BYTES = 32 << 20;
 export type DaemonApp = Hono<{ Bindings: HttpBindings }>;
 export type DaemonContext = Context<{ Bindings: HttpBindings }>;
 
-/** One operation of /v1. The router and the OpenAPI document are both made from these. */
+interface Request<Query, Body> {
+  query: z.output<Query>;
+  body: z.output<Body>;
+  /** The request's body, if that is plain bytes. */
+  bytes: AsyncIterable<Buffer>;
+  reply: Reply;
+}
+
 export interface Endpoint<
   Path extends string = string,
   Query extends z.ZodObject = z.ZodObject,
   Body extends z.ZodType = z.ZodType,
   Answer extends z.ZodType = z.ZodType,
-> extends Operation {
-  path: Path;
-  query?: Query;
-  body?: Body;
-  answer?: Answer;
+> extends EndpointOf<Path, Query, Body, Answer, Request<Query, Body>> {
   /** Where this route's differ from the usual ones. */
   statuses?: Statuses;
-  handle(request: {
-    params: Record<ParamsOf<Path>, string>;
-    query: z.output<Query>;
-    body: z.output<Body>;
-    /** The request's body, if that is plain bytes. */
-    bytes: AsyncIterable<Buffer>;
-    reply: Reply;
-  }): z.output<Answer> | Promise<z.output<Answer>>;
 }
 
 export function endpoint<
@@ -49,13 +44,13 @@ export function endpoint<
 }
 
 const refusals: BodyRefusals = {
-  cutShort: (message) => new RequestError(400, message),
+  malformed: (message) => new RequestError(400, message),
   tooLarge: (message) => new RequestError(413, message, "Copy large input in as a file."),
 };
 
 export function addEndpoints(app: DaemonApp, endpoints: Endpoint[], log: Logger): void {
   for (const each of endpoints)
-    app.on(each.method, API_ROOT + each.path.replace(/{(\w+)}/g, ":$1"), (c) => answer(c, each, log));
+    app.on(each.method, API_ROOT + routeOf(each.path), (c) => answer(c, each, log));
 }
 
 async function answer(c: DaemonContext, each: Endpoint, log: Logger): Promise<Response> {
@@ -98,15 +93,10 @@ async function answer(c: DaemonContext, each: Endpoint, log: Logger): Promise<Re
 async function readJson(incoming: IncomingMessage): Promise<unknown> {
   const bytes = await readWholeBody(incoming, MAX_BODY_BYTES, "the body", refusals);
   if (bytes.length === 0) return {};
-  if (!/^application\/json\b/i.test(incoming.headers["content-type"] ?? "")) {
+  if (!isSentAsJson(incoming)) {
     throw new RequestError(415, "the body has to be sent with Content-Type: application/json");
   }
-  let json: unknown;
-  try {
-    json = JSON.parse(new TextDecoder("utf-8", { fatal: true }).decode(bytes));
-  } catch {
-    throw new RequestError(400, "the body is not JSON in UTF-8");
-  }
+  const json = parseJsonBody(bytes, refusals);
   if (typeof json !== "object" || json === null || Array.isArray(json)) return json;
   return Object.fromEntries(Object.entries(json).filter(([, value]) => value !== null));
 }

@@ -1,0 +1,44 @@
+import type { IncomingMessage } from "node:http";
+import type { z } from "zod";
+import type { BodyRefusals } from "./messages.js";
+import type { Operation } from "./openapi.js";
+
+/** The names in a path's braces. */
+type ParamsOf<Path> = Path extends `${string}{${infer Name}}${infer Rest}` ? Name | ParamsOf<Rest> : never;
+
+/**
+ * One operation of an API, from which both its route and its OpenAPI entry are made. `Request` is what
+ * the server gives the handler beside the path's parameters.
+ */
+export interface EndpointOf<
+  Path extends string,
+  Query extends z.ZodObject,
+  Body extends z.ZodType,
+  Answer extends z.ZodType,
+  Request,
+> extends Operation {
+  path: Path;
+  query?: Query;
+  body?: Body;
+  answer?: Answer;
+  handle(
+    request: Request & { params: Record<ParamsOf<Path>, string> },
+  ): z.output<Answer> | Promise<z.output<Answer>>;
+}
+
+/** An OpenAPI path as Hono writes it. A parameter is one segment, unless `patterns` has a regular expression for it. */
+export function routeOf(path: string, patterns: Record<string, string> = {}): string {
+  return path.replace(/{(\w+)}/g, (_, name) => (patterns[name] ? `:${name}{${patterns[name]}}` : `:${name}`));
+}
+
+export function isSentAsJson({ headers }: IncomingMessage): boolean {
+  return /^application\/json\b/i.test(headers["content-type"] ?? "");
+}
+
+export function parseJsonBody(bytes: Uint8Array, refusals: BodyRefusals): unknown {
+  try {
+    return JSON.parse(new TextDecoder("utf-8", { fatal: true }).decode(bytes));
+  } catch (cause) {
+    throw refusals.malformed("the body is not JSON in UTF-8", cause);
+  }
+}
