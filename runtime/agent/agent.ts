@@ -66,6 +66,7 @@ export class Agent {
           for (const frame of splitter.push(bytes)) this.#dispatch(frame);
         },
         onEnd: (error) => this.#fail(error),
+        patienceSeconds,
       },
       limits,
     );

@@ -1,7 +1,9 @@
+import { statSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
 import { setTimeout } from "node:timers/promises";
 import { ForkdError } from "../../schemas/errors.js";
 import type { FileSource } from "../../store/types.js";
+import { Watchdog } from "../agent/watchdog.js";
 import { type Deferred, deferred } from "../deferred.js";
 import { type Reader, sized, timespec, u32, u64 } from "../wire.js";
 import { MonitorMessage } from "./protocol.js";
@@ -11,11 +13,15 @@ import type { Zygote } from "./zygote.js";
 
 const CONSOLE_LINES = 40;
 const CONSOLE_WAIT_MS = 10_000;
+/** A capture writes nothing while it passes over zeros, which it does at least this fast. */
+const ZEROS_PER_SECOND = 128 << 20;
 
-export interface MachineListener {
+interface MachineOwner {
   /** May throw `WireError`, which ends the machine. */
   onAgentBytes(bytes: Buffer): void;
   onEnd(error: ForkdError): void;
+  /** How long a capture may stand still. */
+  patienceSeconds(): number;
 }
 
 /** As `Limits` in native/vmm/protocol.h. */
@@ -36,24 +42,28 @@ export class Machine {
   /** Takes the Ethernet frames that the guest sends. */
   onPacket: ((frame: Buffer) => void) | undefined;
   readonly #id: number;
+  readonly #owner: MachineOwner;
   readonly #ended = deferred<ForkdError>();
   #verdict: ForkdError | undefined;
   #console: Deferred<string> | undefined;
-  #capture: { onBegun(pauseMs: number): void; done: Deferred<CaptureTrailer> } | undefined;
+  #capture:
+    | { onBegun(pauseMs: number): void; hasBegun?: boolean; done: Deferred<CaptureTrailer> }
+    | undefined;
 
   /** The guest finds `firstInput` waiting when it starts. */
-  constructor(zygote: Zygote, firstInput: Uint8Array, listener: MachineListener, limits = NO_LIMITS) {
+  constructor(zygote: Zygote, firstInput: Uint8Array, owner: MachineOwner, limits = NO_LIMITS) {
     this.zygote = zygote;
+    this.#owner = owner;
     this.#id = zygote.supervisor.addPeer({
       onMessage: (type, payload) =>
         type === MonitorMessage.agentBytes
-          ? listener.onAgentBytes(payload.rest())
+          ? owner.onAgentBytes(payload.rest())
           : this.#onMessage(type, payload),
       onEnd: (ending) => {
         const error = this.#verdict ?? guestError("FORKD_GUEST_FAILED", ending);
         this.#capture?.done.reject(error);
         this.#console?.resolve(ending.console);
-        listener.onEnd(error);
+        owner.onEnd(error);
         this.#ended.resolve(error);
       },
     });
@@ -111,7 +121,8 @@ export class Machine {
 
   /**
    * Writes what changed since the last capture that was kept to `path`, and hands it to `keep`. If that
-   * throws, the next capture has these changes too. The guest runs again from `onBegun` on. One at a time.
+   * throws, or the writing stalls, the next capture has these changes too. The guest runs again from
+   * `onBegun` on. One at a time.
    */
   async capture<T>(
     path: string,
@@ -125,7 +136,7 @@ export class Machine {
     try {
       this.#capture = { onBegun, done };
       this.#send(MonitorMessage.capture, Buffer.from(file.name));
-      const trailer = await Promise.race([done.promise, this.ended.then((error) => Promise.reject(error))]);
+      const trailer = await this.#unlessStalled(path, done);
       const result = await keep(await readCapture(path, trailer, this.zygote));
       isKept = true;
       return result;
@@ -136,6 +147,21 @@ export class Machine {
     }
   }
 
+  #unlessStalled(path: string, done: Deferred<CaptureTrailer>): Promise<CaptureTrailer> {
+    const { memorySize, diskSize } = this.zygote;
+    const patience = (): number => this.#owner.patienceSeconds() + (memorySize + diskSize) / ZEROS_PER_SECOND;
+    let written = 0;
+    const watchdog: Watchdog = new Watchdog(patience, {
+      onSilence() {
+        const blocks = statSync(path, { throwIfNoEntry: false })?.blocks ?? 0;
+        if (blocks > written) watchdog.feed();
+        written = blocks;
+      },
+      onHang: (seconds) => done.reject(monitorFailed(`the capture stood still for ${seconds} s`)),
+    });
+    return watchdog.during(Promise.race([done.promise, this.ended.then((error) => Promise.reject(error))]));
+  }
+
   #send(type: number, ...parts: Uint8Array[]): void {
     this.zygote.supervisor.send(type, this.#id, ...parts);
   }
@@ -144,12 +170,18 @@ export class Machine {
     if (type === MonitorMessage.packet) this.onPacket?.(payload.rest());
     if (type === MonitorMessage.started) this.pid = payload.u32();
     if (type === MonitorMessage.console) this.#console?.resolve(payload.rest().toString());
-    if (type === MonitorMessage.captureBegun) this.#capture?.onBegun(Number(payload.i64()) / 1000);
-    if (type === MonitorMessage.captured) {
-      this.#capture?.done.resolve({ offset: Number(payload.i64()), size: Number(payload.i64()) });
+    const capture = this.#capture;
+    if (!capture) return;
+    if (type === MonitorMessage.captureBegun) {
+      capture.hasBegun = true;
+      capture.onBegun(Number(payload.i64()) / 1000);
+    }
+    // Before that, it is the late end of one that stalled.
+    if (type === MonitorMessage.captured && capture.hasBegun) {
+      capture.done.resolve({ offset: Number(payload.i64()), size: Number(payload.i64()) });
     }
     if (type === MonitorMessage.captureFailed) {
-      this.#capture?.done.reject(monitorFailed(`the guest could not be captured: ${payload.rest()}`));
+      capture.done.reject(monitorFailed(`the guest could not be captured: ${payload.rest()}`));
     }
   }
 }

@@ -26,6 +26,11 @@ bool is_unreaped_child(pid_t pid) {
   return pid > 0 && waitid(P_PID, pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0;
 }
 
+pid_t find_ended_child() {
+  siginfo_t info{};
+  return waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) == 0 ? info.si_pid : 0;
+}
+
 std::optional<std::string> try_reap(pid_t pid) {
   int status = 0;
   if (waitpid(pid, &status, WNOHANG) == 0) return std::nullopt;

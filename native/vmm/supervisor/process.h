@@ -15,6 +15,9 @@ pid_t spawn_zygote(const Fd& socket);
 // A child's id stays taken until it is reaped, so a signal to one that passed this cannot go astray.
 bool is_unreaped_child(pid_t pid);
 
+// A child that has ended and waits to be reaped, or 0 if there is none.
+pid_t find_ended_child();
+
 // How the process ended, or nothing while it has not.
 std::optional<std::string> try_reap(pid_t pid);
 

@@ -3,6 +3,7 @@
 #include <sys/epoll.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <map>
 #include <memory>
 #include <unordered_set>
@@ -71,6 +72,7 @@ class Supervisor {
       }
       // Blocking holds back guests that send faster than the runtime reads.
       runtime_.flush_blocking();
+      if (may_have_strays_) may_have_strays_ = !reap_strays();
     }
   }
 
@@ -225,6 +227,8 @@ class Supervisor {
     auto node = peers_.extract(id);
     zygotes_.erase(id);
     if (node) epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, node.mapped().connection.fd(), nullptr);
+    has_lost_child_ |= node && node.mapped().pid == 0;
+    may_have_strays_ = has_lost_child_;
     if (!node || node.mapped().pid == 0) return runtime_.queue(Message::kEnded, id, "did not start");
     pid_t pid = node.mapped().pid;
     kill(pid, SIGKILL);
@@ -244,6 +248,18 @@ class Supervisor {
   void reap() {
     drain_child_exits(exits_);
     std::erase_if(dying_, [&](const auto& entry) { return report_if_gone(entry.first, entry.second); });
+    may_have_strays_ = has_lost_child_;
+  }
+
+  // Reaps children that ended without telling us their id. Returns false if that has to be tried again.
+  bool reap_strays() {
+    while (pid_t pid = find_ended_child()) {
+      // It may be a peer whose last messages we have yet to read.
+      auto is_starting = [](const auto& entry) { return entry.second.pid == 0; };
+      if (pids_.contains(pid) || std::ranges::any_of(peers_, is_starting)) return false;
+      try_reap(pid);
+    }
+    return true;
   }
 
   Connection runtime_;
@@ -257,6 +273,10 @@ class Supervisor {
   std::unordered_set<uint32_t> zygotes_;
   std::unordered_set<pid_t> pids_;
   std::map<pid_t, Dying> dying_;
+  // Looking for strays walks all children, so it is left out until a child has ended before its first
+  // message.
+  bool has_lost_child_ = false;
+  bool may_have_strays_ = false;
 };
 
 }  // namespace
