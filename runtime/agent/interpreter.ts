@@ -6,7 +6,7 @@ import type { Language } from "../../schemas/recipe.js";
 import { packagePath } from "../../store/package-root.js";
 import { deferred, oneAtATime } from "../deferred.js";
 import type { Agent } from "./agent.js";
-import { CappedBuffer, collectOutput, type Output, type RunOptions, withDeadline } from "./output.js";
+import { Brake, CappedBuffer, collectOutput, type Output, type RunOptions, withDeadline } from "./output.js";
 import { GuestProcess, isRefusal, type OutputHandler, type ProcessDefaults } from "./process.js";
 
 /** An interpreter keeps its handle through every snapshot. Its source is in native/guest/. */
@@ -91,7 +91,12 @@ export class Interpreter {
   }
 
   #attach(onOutput: OutputHandler): GuestProcess {
-    return new GuestProcess(this.#agent, INTERPRETERS[this.#language].handle, onOutput);
+    const brake: Brake = new Brake(() => process.throttle(brake.isOn).catch(() => {}));
+    const process = new GuestProcess(this.#agent, INTERPRETERS[this.#language].handle, (stream, data) => {
+      brake.note(data);
+      onOutput(stream, data);
+    });
+    return process;
   }
 
   #ask(request: object, options: RunOptions): Promise<EvalResult> {
@@ -125,7 +130,8 @@ export class Interpreter {
         const { value, timedOut } = await withDeadline(running, options, interrupt);
         return { ...value, ...output.result(), timedOut };
       } finally {
-        this.#agent.listen(INTERPRETERS[this.#language].handle, undefined);
+        // A thread that the code started may go on printing.
+        this.#attach(() => {});
       }
     });
   }

@@ -1,5 +1,11 @@
 export const DEFAULT_MAX_OUTPUT = 16 << 20;
 
+/** What a piece of output costs besides its bytes, so that a flood of tiny ones counts too. */
+const PIECE_COST = 256;
+const BURST = 1 << 20;
+const REST_MS = 50;
+const MAX_REST_MS = 1000;
+
 export interface RunOptions {
   /** By default there is none. */
   timeoutMs?: number | undefined;
@@ -38,6 +44,34 @@ export class CappedBuffer {
 
   get bytes(): Buffer {
     return this.#room.subarray(0, this.#size);
+  }
+}
+
+export function costOf(piece: Buffer): number {
+  return piece.length + PIECE_COST;
+}
+
+/** Gives a program a rest after each burst of output, so that its flood costs other guests little. */
+export class Brake {
+  isOn = false;
+  readonly #onChange: () => void;
+  #cost = 0;
+
+  constructor(onChange: () => void) {
+    this.#onChange = onChange;
+  }
+
+  note(piece: Buffer): void {
+    this.#cost += costOf(piece);
+    if (this.#cost < BURST || this.isOn) return;
+    setTimeout(() => this.#set(false), Math.min((this.#cost / BURST) * REST_MS, MAX_REST_MS)).unref();
+    this.#cost = 0;
+    this.#set(true);
+  }
+
+  #set(isOn: boolean): void {
+    this.isOn = isOn;
+    this.#onChange();
   }
 }
 

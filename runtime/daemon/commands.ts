@@ -65,7 +65,7 @@ export function watchProcess(
   });
 }
 
-/** `onOutput` sees no more than the answer would keep, because an interpreter is not held up. */
+/** `onOutput` sees no more than the answer would keep, because an interpreter does not wait for its reader. */
 export function evalCode(
   sandbox: ManagedSandbox,
   request: EvalRequest,

@@ -1,21 +1,16 @@
 import { ForkdError } from "../../schemas/errors.js";
+import { costOf } from "../agent/output.js";
 import { type Deferred, deferred } from "../deferred.js";
 
 /** Past this backlog the process is held up, until its reader has caught up. */
 const HIGH_WATER = 1 << 20;
 /** Only a guest that ignores being held up gets here. */
 const MAX_BACKLOG = 64 << 20;
-/** What a piece costs besides its bytes, so that a flood of tiny ones counts too. */
-const PIECE_COST = 256;
 
 export interface OutputPiece {
   /** A terminal's output is `stdout`. */
   stream: "stdout" | "stderr";
   data: Buffer;
-}
-
-export function costOf({ data }: OutputPiece): number {
-  return data.length + PIECE_COST;
 }
 
 /** One client's view of a process's output. It ends with the process, and throws if the sandbox stops. */
@@ -35,7 +30,7 @@ export class OutputReader implements AsyncIterable<OutputPiece> {
   push(piece: OutputPiece): void {
     if (this.#ending) return;
     this.#pieces.push(piece);
-    this.#backlog += costOf(piece);
+    this.#backlog += costOf(piece.data);
     this.isBehind ||= this.#backlog > HIGH_WATER;
     this.#wake?.resolve();
     if (this.#backlog > MAX_BACKLOG)
@@ -69,7 +64,7 @@ export class OutputReader implements AsyncIterable<OutputPiece> {
         for (const piece of this.#pieces.splice(0)) {
           if (this.isDetached) break;
           yield piece;
-          this.#backlog -= costOf(piece);
+          this.#backlog -= costOf(piece.data);
         }
       }
       if (this.#ending.error) throw this.#ending.error;

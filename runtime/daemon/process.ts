@@ -2,17 +2,15 @@ import { constants } from "node:os";
 import type { ProcessInfo, ProcessRequest } from "../../schemas/daemon-api.js";
 import { ForkdError } from "../../schemas/errors.js";
 import type { Agent } from "../agent/agent.js";
+import { Brake, costOf } from "../agent/output.js";
 import { GuestProcess, type ProcessDefaults } from "../agent/process.js";
 import { chunksOf } from "../agent/protocol.js";
 import { oneAtATime } from "../deferred.js";
-import { costOf, type OutputPiece, OutputReader } from "./output-reader.js";
+import { type OutputPiece, OutputReader } from "./output-reader.js";
 import { type ProcessRecord, unixNow } from "./state.js";
 
 /** How much of its latest output a process keeps for a client that attaches later. */
-export const KEPT_OUTPUT = 256 << 10;
-/** Output that nobody reads is held to a burst for each rest, so that a flood costs others little. */
-const UNREAD_BURST = 1 << 20;
-const REST_MS = 50;
+const KEPT_OUTPUT = 256 << 10;
 
 export interface ProcessEnd {
   /** Negative for a signal. */
@@ -30,9 +28,8 @@ export class SandboxProcess {
   readonly #readers = new Set<OutputReader>();
   readonly #inputInTurn = oneAtATime();
   readonly #kept: OutputPiece[] = [];
+  readonly #brake = new Brake(() => this.#pace());
   #keptCost = 0;
-  #unreadCost = 0;
-  #isResting = false;
   #isThrottled = false;
   #deadline: { at: number; timer: NodeJS.Timeout } | undefined;
   #exitCode: number | null = null;
@@ -156,29 +153,20 @@ export class SandboxProcess {
     // A copy, as a few bytes would otherwise pin the whole buffer that they arrived in.
     const piece = { stream, data: Buffer.from(data) };
     this.#kept.push(piece);
-    this.#keptCost += costOf(piece);
-    while (this.#keptCost > KEPT_OUTPUT) this.#keptCost -= costOf(this.#kept.shift() as OutputPiece);
+    this.#keptCost += costOf(data);
+    while (this.#keptCost > KEPT_OUTPUT) this.#keptCost -= costOf((this.#kept.shift() as OutputPiece).data);
     for (const reader of this.#readers) reader.push(piece);
     if (this.#readers.size === 0) this.noteUnread(piece);
     this.#pace();
   }
 
   /** For a reader that throws output away. */
-  noteUnread(piece: OutputPiece): void {
-    this.#unreadCost += costOf(piece);
-    if (this.#unreadCost < UNREAD_BURST || this.#isResting) return;
-    this.#isResting = true;
-    const restMs = Math.min(this.#unreadCost / UNREAD_BURST, 20) * REST_MS;
-    this.#unreadCost = 0;
-    setTimeout(() => {
-      this.#isResting = false;
-      this.#pace();
-    }, restMs).unref();
-    this.#pace();
+  noteUnread({ data }: OutputPiece): void {
+    this.#brake.note(data);
   }
 
   #pace(): void {
-    const isThrottled = this.#isResting || [...this.#readers].some((reader) => reader.isBehind);
+    const isThrottled = this.#brake.isOn || [...this.#readers].some((reader) => reader.isBehind);
     if (isThrottled === this.#isThrottled || !this.isRunning) return;
     this.#isThrottled = isThrottled;
     this.#program.throttle(isThrottled).catch(() => {});
