@@ -1,5 +1,6 @@
 import { type Command, InvalidArgumentError } from "commander";
 import type { Limits } from "../runtime/limits.js";
+import { LIMIT_RANGES } from "../schemas/limit-ranges.js";
 import { integerIn } from "./options.js";
 
 export interface LimitFlags {
@@ -10,11 +11,12 @@ export interface LimitFlags {
 }
 
 export function addLimitOptions(command: Command): Command {
+  const { memoryMib, pids, diskMib } = LIMIT_RANGES;
   return command
-    .option("--memory-limit-mib <mib>", "kill a child that takes more host memory", integerIn(8, 2 ** 20))
+    .option("--memory-limit-mib <mib>", "kill a child that takes more host memory", integerIn(...memoryMib))
     .option("--cpu-limit <cpus>", "the host CPU time of each child, such as 0.5", parseCpus)
-    .option("--pids-limit <count>", "the processes and threads in each child", integerIn(4, 2 ** 22))
-    .option("--disk-limit-mib <mib>", "what each child may write to its disk", integerIn(1, 2 ** 22));
+    .option("--pids-limit <count>", "the processes and threads in each child", integerIn(...pids))
+    .option("--disk-limit-mib <mib>", "what each child may write to its disk", integerIn(...diskMib));
 }
 
 export function limitsOf(flags: LimitFlags): Limits {
@@ -28,6 +30,7 @@ export function limitsOf(flags: LimitFlags): Limits {
 
 function parseCpus(typed: string): number {
   const cpus = Number(typed.replace(",", "."));
-  if (cpus >= 0.01 && cpus <= 64) return cpus;
-  throw new InvalidArgumentError("Give a number from 0.01 to 64.");
+  const [min, max] = LIMIT_RANGES.cpus;
+  if (cpus >= min && cpus <= max) return cpus;
+  throw new InvalidArgumentError(`Give a number from ${min} to ${max}.`);
 }

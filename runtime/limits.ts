@@ -1,4 +1,5 @@
 import { ForkdError } from "../schemas/errors.js";
+import { LIMIT_RANGES } from "../schemas/limit-ranges.js";
 import type { Agent } from "./agent/agent.js";
 import { GuestFiles } from "./agent/files.js";
 import { delegatedCgroup } from "./host/cgroup.js";
@@ -19,16 +20,9 @@ export interface Limits {
   diskMib?: number | undefined;
 }
 
-const RANGES = {
-  memoryMib: [8, 2 ** 20],
-  cpus: [0.01, 64],
-  pids: [4, 2 ** 22],
-  diskMib: [1, 2 ** 22],
-} as const;
-
 /** What the monitor enforces. Throws if this host cannot. */
 export function machineLimits(limits: Limits, route: Route): MachineLimits {
-  for (const [name, [min, max]] of Object.entries(RANGES)) {
+  for (const [name, [min, max]] of Object.entries(LIMIT_RANGES)) {
     const value = limits[name as keyof Limits];
     if (value === undefined || (value >= min && value <= max && (name === "cpus" || Number.isInteger(value))))
       continue;

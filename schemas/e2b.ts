@@ -80,10 +80,7 @@ const side = z.int().min(1).max(0xffff);
 const pty = z.strictObject({ size: z.strictObject({ cols: side, rows: side }) });
 const input = z.union([z.strictObject({ stdin: z.base64() }), z.strictObject({ pty: z.base64() })]);
 
-export const selectorSchema = z.union([
-  z.strictObject({ pid: z.int() }),
-  z.strictObject({ tag: z.string() }),
-]);
+const selectorSchema = z.union([z.strictObject({ pid: z.int() }), z.strictObject({ tag: z.string() })]);
 export const startSchema = z.strictObject({
   process: z.strictObject({
     cmd: z.string(),

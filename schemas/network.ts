@@ -2,7 +2,7 @@ import { z } from "zod";
 import type { ForkdError } from "./errors.js";
 import { MAX_PORT, NETWORK_MODES, parseNetworkRule } from "./network-rule.js";
 
-export const MAX_RULES = 1024;
+const MAX_RULES = 1024;
 export const MAX_PUBLISHED_PORTS = 256;
 
 const port = z.int().min(1).max(MAX_PORT);

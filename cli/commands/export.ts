@@ -22,6 +22,11 @@ export function define(command: Command): void {
           replace: options.force,
           onProgress: showProgress(),
         });
+        if (snapshot.platform) {
+          process.stderr.write(
+            "A folder has no platform or recipe, so it cannot be forked after an import. `forkd pack` keeps both.\n",
+          );
+        }
         if (options.json) return printJson({ tag: name, digest: snapshot.digest, dir, files });
         printLine(`Exported ${name} to ${dir}: ${files.map((file) => file.name).join(", ")}`);
       },

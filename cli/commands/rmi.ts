@@ -1,6 +1,7 @@
 import { type Command, Option } from "commander";
 import { ForkdError } from "../../schemas/errors.js";
 import { formatBytes } from "../../schemas/format-bytes.js";
+import { isStateTag } from "../../schemas/state-tags.js";
 import type { Snapshot, Store, TagSummary } from "../../store/types.js";
 import { candidateNames, noSuchTag } from "../find-tag.js";
 import { ignoreLegacyFlags } from "../legacy-flags.js";
@@ -10,6 +11,7 @@ import { reportError } from "../report-error.js";
 
 interface Options {
   cascade?: boolean;
+  force?: boolean;
   hub?: string;
   json?: boolean;
 }
@@ -19,7 +21,9 @@ export function define(command: Command): void {
     .description("remove tags, and the data that only they used; snapshots made from them keep working")
     .argument("<tag...>", "tags, or references that were fetched")
     .option("--cascade", "also remove the tags of all snapshots made from these")
-    .addOption(new Option("--force", "changes nothing: no tag depends on another").conflicts("cascade"))
+    .addOption(
+      new Option("--force", "remove even the state of a workspace or a paused sandbox").conflicts("cascade"),
+    )
     .addOption(hubOption())
     .addOption(jsonOption())
     .action(async (typedTags: string[], options: Options) => {
@@ -45,12 +49,20 @@ export function define(command: Command): void {
 }
 
 /** Descendants come first. */
-function select(store: Store, tags: TagSummary[], typed: string, { cascade, hub }: Options): string[] {
+function select(store: Store, tags: TagSummary[], typed: string, { cascade, force, hub }: Options): string[] {
   const named = (name: string): TagSummary | undefined => tags.find(({ tag }) => tag === name);
   const target = named(typed) ?? [...candidateNames(typed, hub)].map(named).find(Boolean);
   if (!target) throw noSuchTag(store, typed);
+  if (isStateTag(target.tag) && !force) {
+    throw new ForkdError("FORKD_IN_USE", `${target.tag} holds the state of a workspace or a paused sandbox`, {
+      hint: "`forkd workspace delete` or `forkd kill` removes it with its owner. --force removes it alone.",
+    });
+  }
   const head = target.links.at(-1);
-  const descendants = cascade && head ? tags.filter(({ links }) => links.slice(0, -1).includes(head)) : [];
+  const descendants =
+    cascade && head
+      ? tags.filter(({ tag, links }) => links.slice(0, -1).includes(head) && !isStateTag(tag))
+      : [];
   return [...descendants.sort((a, b) => b.links.length - a.links.length), target].map(({ tag }) => tag);
 }
 

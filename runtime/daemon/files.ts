@@ -4,7 +4,7 @@ import { ForkdError } from "../../schemas/errors.js";
 import type { FileEntry, GuestFiles } from "../agent/files.js";
 
 /** A guest could list for ever. */
-const MAX_ENTRIES = 200_000;
+export const MAX_ENTRIES = 200_000;
 const TYPES = {
   [constants.S_IFREG]: "file",
   [constants.S_IFDIR]: "directory",

@@ -5,7 +5,7 @@ import type { OutputReader } from "./output-reader.js";
 import { SandboxProcess } from "./process.js";
 import type { ProcessRecord } from "./state.js";
 
-export const MAX_PROCESSES = 512;
+const MAX_PROCESSES = 512;
 /** So that a client that comes back can still learn how its process ended. */
 const KEPT_ENDED = 16;
 

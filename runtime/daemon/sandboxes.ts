@@ -8,6 +8,7 @@ import {
 } from "../../schemas/daemon-api.js";
 import { ForkdError } from "../../schemas/errors.js";
 import type { WorkOptions } from "../../schemas/progress.js";
+import { pausedTag } from "../../schemas/state-tags.js";
 import type { Snapshot } from "../../store/types.js";
 import type { Context } from "./context.js";
 import { Launcher } from "./launcher.js";
@@ -17,10 +18,6 @@ import { type ProcessRecord, unixNow } from "./state.js";
 /** For how many sandboxes a client can still learn why they ended. */
 const KEPT_ENDINGS = 256;
 const NEVER = Number.POSITIVE_INFINITY;
-
-export function pausedTag(id: string): string {
-  return `paused-${id}`;
-}
 
 export class Sandboxes {
   readonly #context: Context;
@@ -251,6 +248,7 @@ export class Sandboxes {
       idleMs: ttlSecs ? NEVER : idleTimeoutMs,
     };
     sandbox.touch();
+    running.guest.network.onNotice = (message) => this.#context.log.warn({ sandbox: sandbox.id }, message);
     running.guest.ended.then((reason) => {
       // A guest that stops while its pause is being saved leaves a paused sandbox, if the saving succeeds.
       const forget = (): void => void (sandbox.running === running && this.#forget(sandbox, reason));

@@ -11,14 +11,13 @@ import { ForkdError } from "../../schemas/errors.js";
 import { parseHubUrl, qualify } from "../../schemas/hub-url.js";
 import type { WorkOptions } from "../../schemas/progress.js";
 import { formatReference, isLocalTag, parseLocalTag, parseReference } from "../../schemas/reference.js";
+import { isStateTag, pausedTag, workspaceTag } from "../../schemas/state-tags.js";
 import type { SnapshotDetail } from "../../store/describe.js";
 import { pull, push } from "../../store/transfer/index.js";
 import type { Snapshot, Store, TagSummary } from "../../store/types.js";
 import { tagExists } from "../branch.js";
 import type { Context } from "./context.js";
-import { pausedTag } from "./sandboxes.js";
 import { unixNow } from "./state.js";
-import { stateTag } from "./workspaces.js";
 
 const KEPT_FAILURES = 256;
 
@@ -126,9 +125,14 @@ export class Snapshots {
     const tags = await this.#store.listTags();
     const target = this.#find(name, tags);
     this.#checkFree(target.tag);
+    if (isStateTag(target.tag) && !force) {
+      throw new ForkdError("FORKD_IN_USE", `${target.tag} may hold the state of another daemon's sandbox`, {
+        hint: "force=true removes it all the same.",
+      });
+    }
     const head = target.links.at(-1);
     const descendants = tags.filter(
-      ({ tag, links }) => head && links.slice(0, -1).includes(head) && !this.#ownerOf(tag),
+      ({ tag, links }) => head && links.slice(0, -1).includes(head) && !isStateTag(tag),
     );
     const declared = descendants
       .map((summary) => this.#infoOf(summary))
@@ -150,7 +154,7 @@ export class Snapshots {
   }
 
   async pull(
-    { reference, tag, force, restore }: PullRequest,
+    { reference, tag, replace, restore }: PullRequest,
     options: WorkOptions = {},
   ): Promise<TransferResult> {
     if (tag !== undefined) this.#checkFree(tag.trim());
@@ -158,7 +162,7 @@ export class Snapshots {
       ...options,
       ...this.#context.hub,
       tag,
-      force,
+      force: replace,
       restore,
     });
     const bytes = { transferred_bytes: result.downloadedBytes, reused_bytes: result.reusedBytes };
@@ -208,7 +212,7 @@ export class Snapshots {
   #ownerOf(tag: string): string | undefined {
     const { paused, workspaces } = this.#context.state;
     const id = [...paused.keys()].find((id) => pausedTag(id) === tag);
-    const name = [...workspaces.keys()].find((name) => stateTag(name) === tag);
+    const name = [...workspaces.keys()].find((name) => workspaceTag(name) === tag);
     return (id && `the paused sandbox ${id}`) ?? (name && `the workspace ${name}`);
   }
 

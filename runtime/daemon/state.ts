@@ -60,7 +60,7 @@ const fileSchema = z.object({
 
 export type ProcessRecord = z.infer<typeof processRecordSchema>;
 export type SandboxRecord = z.infer<typeof sandboxRecordSchema>;
-export type PausedRecord = z.infer<typeof pausedRecordSchema>;
+type PausedRecord = z.infer<typeof pausedRecordSchema>;
 export type WorkspaceRecord = z.infer<typeof workspaceRecordSchema>;
 
 /** What outlasts the daemon, apart from the store. Running sandboxes do not. */

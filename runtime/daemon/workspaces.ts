@@ -1,4 +1,4 @@
-import { createHash, randomBytes } from "node:crypto";
+import { randomBytes } from "node:crypto";
 import {
   sandboxSettingsSchema,
   type WorkspaceInfo,
@@ -6,19 +6,12 @@ import {
 } from "../../schemas/daemon-api.js";
 import { ForkdError } from "../../schemas/errors.js";
 import type { WorkOptions } from "../../schemas/progress.js";
+import { workspaceTag } from "../../schemas/state-tags.js";
 import { tagExists } from "../branch.js";
 import type { Context } from "./context.js";
 import type { ManagedSandbox } from "./sandbox.js";
 import type { Sandboxes } from "./sandboxes.js";
 import { unixNow, type WorkspaceRecord } from "./state.js";
-
-/** Longer names would not fit into a tag. */
-const MAX_PLAIN_NAME = 55;
-
-export function stateTag(name: string): string {
-  if (name.length <= MAX_PLAIN_NAME) return `ws-${name}-state`;
-  return `ws-${name.slice(0, 42)}.${createHash("sha256").update(name).digest("hex").slice(0, 12)}-state`;
-}
 
 /** Named sandboxes that are suspended, not killed, when they expire or the daemon stops. */
 export class Workspaces {
@@ -36,7 +29,7 @@ export class Workspaces {
   async load(): Promise<void> {
     const tags = new Set((await this.#context.engine.store.listTags()).map(({ tag }) => tag));
     for (const record of this.#context.state.workspaces.values())
-      record.has_state ||= tags.has(stateTag(record.name));
+      record.has_state ||= tags.has(workspaceTag(record.name));
   }
 
   list(): WorkspaceInfo[] {
@@ -50,7 +43,7 @@ export class Workspaces {
     return {
       ...{ id, name, source_snapshot_tag, created_at_unix, last_active_unix },
       status: live ? "running" : is_suspended ? "suspended" : "stale",
-      current_state_tag: has_state ? stateTag(name) : undefined,
+      current_state_tag: has_state ? workspaceTag(name) : undefined,
       live_sandbox_id: live?.id,
     };
   }
@@ -63,7 +56,7 @@ export class Workspaces {
         throw new ForkdError("FORKD_IN_USE", `there is a workspace ${name} already`, {
           hint: "Resume it, or choose another name.",
         });
-      if (await engine.store.getTag(stateTag(name))) throw tagExists(stateTag(name));
+      if (await engine.store.getTag(workspaceTag(name))) throw tagExists(workspaceTag(name));
       const [sandbox] = (await this.#sandboxes.spawn(request, options)) as [ManagedSandbox];
       const record = {
         ...{
@@ -88,7 +81,7 @@ export class Workspaces {
         hint: `Run \`forkd workspace resume ${name}\`.`,
       });
       await this.#sandboxes.retire(live.id, reason, async (snapshot, processes) => {
-        await engine.store.setTag(stateTag(name), snapshot, { replace: true });
+        await engine.store.setTag(workspaceTag(name), snapshot, { replace: true });
         Object.assign(record, {
           has_state: true,
           is_suspended: true,
@@ -112,7 +105,7 @@ export class Workspaces {
       if (this.#live(name))
         throw new ForkdError("FORKD_WRONG_STATE", `the workspace ${name} is running already`);
       const source = record.has_state
-        ? ({ snapshot_tag: stateTag(name), pull: "never" } as const)
+        ? ({ snapshot_tag: workspaceTag(name), pull: "never" } as const)
         : { snapshot_tag: record.source_snapshot_tag };
       // A stale record may be older than the state tag.
       const processes = record.is_suspended ? record.processes : [];
@@ -127,7 +120,7 @@ export class Workspaces {
     return this.#change(name, async () => {
       const { live_sandbox_id } = this.get(name);
       if (live_sandbox_id) await this.#sandboxes.kill(live_sandbox_id, "its workspace was deleted");
-      await engine.store.removeTag(stateTag(name));
+      await engine.store.removeTag(workspaceTag(name));
       state.workspaces.delete(name);
       this.#liveIds.delete(name);
       noteGarbage();

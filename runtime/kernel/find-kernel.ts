@@ -2,12 +2,12 @@ import { execFile } from "node:child_process";
 import { createHash } from "node:crypto";
 import { createReadStream, existsSync } from "node:fs";
 import { mkdir, mkdtemp, readdir, readFile, rename, rm, stat, writeFile } from "node:fs/promises";
-import { homedir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import { text } from "node:stream/consumers";
 import { promisify } from "node:util";
 import { hasErrno } from "../../schemas/errors.js";
 import type { WorkOptions } from "../../schemas/progress.js";
+import { cacheFolder } from "../cache-folder.js";
 import { requireProgram } from "../find-program.js";
 import { nativeProgram } from "../native-program.js";
 import { writeCpio } from "./cpio.js";
@@ -28,11 +28,9 @@ export interface Kernel {
 
 /** Where the kernel from `source` is kept once it is unpacked. It exists only when it is whole. */
 export async function kernelFolder(source: string | undefined): Promise<string> {
-  const { FORKD_CACHE, XDG_CACHE_HOME } = process.env;
-  const cache = FORKD_CACHE || join(XDG_CACHE_HOME || join(homedir(), ".cache"), "forkd");
   const file = source === undefined ? undefined : await stat(source);
   const identity = JSON.stringify([MODULES, source && resolve(source), file?.size, file?.mtimeMs]);
-  return resolve(cache, "kernels", createHash("sha256").update(identity).digest("hex").slice(0, 16));
+  return join(cacheFolder("kernels"), createHash("sha256").update(identity).digest("hex").slice(0, 16));
 }
 
 /** `source` is a .deb or a vmlinuz. Without one, Debian's is downloaded, once: a new kernel shares no link. */

@@ -1,20 +1,23 @@
 import { z } from "zod";
 import { MAX_SPAWN } from "../daemon-defaults.js";
+import { LIMIT_RANGES } from "../limit-ranges.js";
 import { networkSchema, publishedPortSchema } from "../network.js";
 import { envSchema } from "./common.js";
 
 const MAX_LABELS_LENGTH = 64 << 10;
 const count = z.int().min(1).max(MAX_SPAWN).optional();
 const ttl = z.number().positive();
+const within = (kind: z.ZodNumber, [min, max]: readonly [number, number]) =>
+  kind.min(min).max(max).optional();
 const isSmall = (value: object): boolean => JSON.stringify(value).length <= MAX_LABELS_LENGTH;
 const tooLarge = `more than ${MAX_LABELS_LENGTH} characters`;
 
 /** What a sandbox keeps when it is paused or suspended, and hands on to its forks. */
 export const sandboxSettingsSchema = z.object({
-  memory_limit_mib: z.int().optional(),
-  cpu_limit: z.number().optional(),
-  pids_limit: z.int().optional(),
-  disk_limit_mib: z.int().optional(),
+  memory_limit_mib: within(z.int(), LIMIT_RANGES.memoryMib),
+  cpu_limit: within(z.number(), LIMIT_RANGES.cpus),
+  pids_limit: within(z.int(), LIMIT_RANGES.pids),
+  disk_limit_mib: within(z.int(), LIMIT_RANGES.diskMib),
   network: networkSchema.optional(),
   env: envSchema.refine(isSmall, tooLarge).optional().describe("For every command, and the warm interpreter"),
   metadata: z.record(z.string(), z.string()).refine(isSmall, tooLarge).optional(),

@@ -67,7 +67,7 @@ export const compactRequestSchema = z.object({ to: name });
 export const pullRequestSchema = z.object({
   reference: name,
   tag: name.optional(),
-  force: flag,
+  replace: flag.describe("Lets the tag move from another snapshot"),
   restore: flag,
 });
 

@@ -59,11 +59,11 @@ export class Controller {
 
   /** From a hub into the daemon's store, with the daemon's credentials. */
   async pull(reference: string, options: PullOptions = {}): Promise<TransferResult> {
-    const { tag, force, restore } = options;
+    const { tag, replace, restore } = options;
     return this.#transport.call(
       "POST",
       "/v1/snapshots/pull",
-      long({ reference, tag, force, restore }, options),
+      long({ reference, tag, replace, restore }, options),
     );
   }
 
@@ -75,9 +75,9 @@ export class Controller {
 
   /** Fetches a missing snapshot first. Resolves when all answer; if one fails, none is left. */
   async spawnSandboxes(options: SpawnOptions): Promise<SandboxInfo[]> {
-    const { n, pull, network, env, metadata } = options;
+    const { n, pull, reboot, network, env, metadata } = options;
     const json = {
-      ...{ snapshot_tag: options.snapshotTag, n, pull, network, env, metadata },
+      ...{ snapshot_tag: options.snapshotTag, n, pull, reboot, network, env, metadata },
       memory_limit_mib: options.memoryLimitMib,
       cpu_limit: options.cpuLimit,
       pids_limit: options.pidsLimit,

@@ -36,12 +36,14 @@ export interface SpawnOptions extends ForkOptions, ProgressOptions {
   snapshotTag: string;
   n?: number;
   pull?: "missing" | "always" | "never";
+  /** Boots the disk of a branch that cannot resume on the daemon's host, without its processes. */
+  reboot?: boolean;
   memoryLimitMib?: number;
   cpuLimit?: number;
   pidsLimit?: number;
   diskLimitMib?: number;
   network?: NetworkSettings;
-  /** For every command. */
+  /** For every command, and the warm interpreter. */
   env?: Record<string, string>;
   metadata?: Record<string, string>;
   onTimeout?: "kill" | "pause";
@@ -96,7 +98,7 @@ export interface PullOptions extends ProgressOptions {
   /** A local name for it. */
   tag?: string;
   /** Lets `tag` move from another snapshot. */
-  force?: boolean;
+  replace?: boolean;
   /** Also makes it ready to fork. */
   restore?: boolean;
 }

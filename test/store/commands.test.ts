@@ -155,6 +155,26 @@ it("removes a parent without harm, frees what only a tag used, and goes on after
   expect(await store.prune()).toEqual([]);
 });
 
+it("keeps the state of workspaces and paused sandboxes, unless it is forced", async () => {
+  const { store, stages, run, ok, tags } = await setUp();
+  const states = ["paused-sb-0123456789ab", "ws-job-state"];
+  for (const tag of states) await store.setTag(tag, stages[2].snapshot);
+  expect(await run("rmi", ...states)).toMatchObject(failure("FORKD_IN_USE", "holds the state"));
+  await ok("rmi", "--cascade", "base");
+  expect(await tags()).toEqual(states);
+  await ok("verify");
+  await ok("rmi", "--force", ...states);
+  expect(await tags()).toEqual([]);
+});
+
+it("says that a folder of files is not a bootable snapshot", async () => {
+  const [{ ok }, out] = [await setUp(), tempDir()];
+  expect((await ok("export", "base", out)).stderr).toContain("`forkd pack`");
+  const { json } = await ok("import", out, "--tag", "back", "--json");
+  expect(json.bootable).toBe(false);
+  expect((await ok("export", "back", tempDir())).stderr).not.toContain("`forkd pack`");
+});
+
 it("compacts onto an ancestor, which stays shared", async () => {
   const { store, stages, run, ok } = await setUp();
   const { json } = await ok(

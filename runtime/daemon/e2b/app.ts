@@ -35,8 +35,10 @@ export function createE2bApp(services: Services, token: string | undefined): Hon
       services.log.error({ err: error, path: c.req.path }, "a request failed");
     return known ?? new E2bError(500, "the daemon failed. Its log says why");
   };
-  const enter = (c: Call, options?: Parameters<typeof admit>[2]): void =>
+  const enter = (c: Call, options?: Parameters<typeof admit>[2]): void => {
     c.set("sandbox", admit(c, services.sandboxes, options));
+    allowSilence(c);
+  };
   const addInside = (method: string, path: string, handler: Handler): void =>
     void app.on(method, path, (c) => {
       enter(c, { maySign: path === "/files" });
@@ -62,8 +64,10 @@ export function createE2bApp(services: Services, token: string | undefined): Hon
 
   for (const root of CONTROL_ROOTS) {
     app.use(`/${root}/*`, (c, next) => {
-      if (token === undefined || isSameSecret(c.req.header("x-api-key") ?? "", token)) return next();
-      throw new E2bError(401, "the API key is missing or wrong. Set E2B_API_KEY to the daemon's token");
+      if (token !== undefined && !isSameSecret(c.req.header("x-api-key") ?? "", token))
+        throw new E2bError(401, "the API key is missing or wrong. Set E2B_API_KEY to the daemon's token");
+      allowSilence(c);
+      return next();
     });
   }
   addControl(app, services);
@@ -80,6 +84,11 @@ export function createE2bApp(services: Services, token: string | undefined): Hon
     return c.json(isRpc ? connectBody : { code: status, message }, status);
   });
   return app;
+}
+
+/** A download, a cell or a guest's server may take any time. TCP's own probes find a client that is gone. */
+function allowSilence(c: Call): void {
+  c.env.incoming.socket.setTimeout(0).setKeepAlive(true, 60_000);
 }
 
 function unsupported(c: Call): never {

@@ -6,11 +6,10 @@ import * as e2b from "../../../schemas/e2b.js";
 import type { GuestFiles } from "../../agent/files.js";
 import { CappedBuffer } from "../../agent/output.js";
 import { ignoreRefusal } from "../../agent/process.js";
-import { describeFile, listFolder } from "../files.js";
+import { describeFile, listFolder, MAX_ENTRIES } from "../files.js";
 import { type Handler, unary, userOf } from "./connect.js";
 import { E2bError, translateError } from "./errors.js";
 
-const MAX_ENTRIES = 200_000;
 const MAX_ACCOUNTS_SIZE = 1 << 20;
 const TYPES = {
   directory: ["FILE_TYPE_DIRECTORY", "d"],

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import type { HttpBindings } from "@hono/node-server";
 import type { Context } from "hono";
 import type { z } from "zod";
-import { CappedBuffer } from "../../agent/output.js";
+import { type BodyRefusals, readWholeBody } from "../../../server/messages.js";
 import type { ManagedSandbox } from "../sandbox.js";
 import { E2bError } from "./errors.js";
 
@@ -41,13 +41,10 @@ export function tooLarge(): E2bError {
   return new E2bError(400, `a request may have ${MAX_MESSAGE} bytes. Write large input as a file`);
 }
 
+const refusals: BodyRefusals = { malformed: (message) => new E2bError(400, message), tooLarge };
+
 export async function readJson<T extends z.ZodType>(c: Call, schema: T): Promise<z.infer<T>> {
-  const body = new CappedBuffer(MAX_MESSAGE);
-  for await (const chunk of c.env.incoming.iterator({ destroyOnReturn: false })) {
-    body.add(chunk);
-    if (body.isTruncated) throw tooLarge();
-  }
-  return check(schema, parseJson(body.bytes));
+  return check(schema, parseJson(await readWholeBody(c.env.incoming, MAX_MESSAGE, "the body", refusals)));
 }
 
 /** Aborts when the answer has ended, or the client has gone. */

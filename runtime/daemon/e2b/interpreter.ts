@@ -47,7 +47,6 @@ async function execute(c: Call): Promise<Response> {
   const [{ sandbox }, { outgoing }] = [c.var, c.env];
   const signal = whileConnected(c);
   const sandbox_env = sandbox.record.settings.env ?? {};
-  outgoing.setTimeout(0);
   // A missing context needs a status, and the status cannot wait for the cell.
   if (context) await call(sandbox, "check_context", { context });
   outgoing.writeHead(200, { "Content-Type": "application/x-ndjson" }).flushHeaders();

@@ -2,7 +2,8 @@
 import { z } from "zod";
 import * as e2b from "../../../schemas/e2b.js";
 import { CappedBuffer } from "../../agent/output.js";
-import { isRefusal } from "../../agent/process.js";
+import { ignoreRefusal, isRefusal } from "../../agent/process.js";
+import { oneAtATime } from "../../deferred.js";
 import type { OutputReader } from "../output-reader.js";
 import type { SandboxProcess } from "../process.js";
 import type { Processes } from "../processes.js";
@@ -16,6 +17,9 @@ export const WATCHER_LABEL = "forkd-watcher";
 const batchSchema = z.array(z.tuple([z.enum(["CREATE", "WRITE", "REMOVE", "RENAME", "CHMOD"]), z.string()]));
 
 type Batches = AsyncGenerator<{ type: string; name: string }[], never>;
+
+/** A watcher answers each poll with one batch, which only that poll may take. */
+const polls = new WeakMap<SandboxProcess, ReturnType<typeof oneAtATime>>();
 
 export const watchMethods: Record<string, Handler> = {
   WatchDir: streaming(async (stream, c) => {
@@ -36,12 +40,11 @@ export const watchMethods: Record<string, Handler> = {
   }),
 
   GetWatcherEvents: unary(e2b.watcherSchema, ({ watcherId }, c) =>
-    c.var.sandbox.use(async ({ processes }) => {
+    c.var.sandbox.use(({ processes }) => {
       const process = findWatcher(processes, watcherId);
-      // One that has ended has left its reason.
-      const output = process.attach({ signal: whileConnected(c), replay: !process.isRunning });
-      if (process.isRunning) await process.write(Buffer.from("\n"));
-      for await (const events of batchesOf(output)) if (process.isRunning) return { events };
+      const inTurn = polls.get(process) ?? oneAtATime();
+      polls.set(process, inTurn);
+      return inTurn(() => poll(process));
     }),
   ),
 
@@ -73,6 +76,14 @@ async function startWatcher(
     throw error;
   });
   return { process, batches };
+}
+
+/** It waits for its batch even if its client has gone, or the next poll would take that one for its own. */
+async function poll(process: SandboxProcess): Promise<object | undefined> {
+  // One that has ended has left its reason.
+  const output = process.attach({ replay: !process.isRunning });
+  if (process.isRunning) await process.write(Buffer.from("\n")).catch(ignoreRefusal("ESRCH", "EPIPE"));
+  for await (const events of batchesOf(output)) if (process.isRunning) return { events };
 }
 
 function findWatcher(processes: Processes, id: string): SandboxProcess {

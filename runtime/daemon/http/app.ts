@@ -14,8 +14,9 @@ import { fileEndpoints } from "./file-endpoints.js";
 import { refuseWebPages, requireBearer } from "./guards.js";
 import { createMetrics, type Metrics } from "./metrics.js";
 import { processEndpoints } from "./process-endpoints.js";
-import { sandboxEndpoints, workspaceEndpoints } from "./sandbox-endpoints.js";
+import { sandboxEndpoints } from "./sandbox-endpoints.js";
 import { snapshotEndpoints } from "./snapshot-endpoints.js";
+import { workspaceEndpoints } from "./workspace-endpoints.js";
 
 export function createApp(services: Services, token: string | undefined, audit: AuditFile): DaemonApp {
   const { version } = JSON.parse(readFileSync(packagePath("package.json"), "utf8")) as { version: string };

@@ -35,6 +35,9 @@ const STATUSES: Statuses = {
   FORKD_NO_SPACE: 507,
 };
 
+/** A hub does not tell a stranger whether a repository is private or missing. */
+export const WHEN_FETCHING: Statuses = { FORKD_UNAUTHORIZED: 404 };
+
 const ERRNO_STATUSES: Record<string, number> = {
   EACCES: 403,
   EPERM: 403,

@@ -1,4 +1,4 @@
-import { Gauge } from "prom-client";
+import { Counter, Gauge } from "prom-client";
 import { createServerMetrics } from "../../../server/metrics.js";
 import type { Services } from "../services.js";
 
@@ -17,7 +17,6 @@ export function createMetrics(
     ["sandboxes_active", "Running sandboxes", () => count(true)],
     ["sandboxes_paused", "Paused sandboxes", () => count(false)],
     ["sandboxes_cap", "The most sandboxes that may run", () => limits.maxSandboxes],
-    ["sandboxes_expired", "Sandboxes ended or stored because their time was up", () => collector.expired],
     ["workspaces", "Workspaces", () => workspaces.list().length],
     ["branches_in_flight", "Guests being captured", () => captures.inFlight],
     ["branch_concurrency_cap", "The most guests that are captured at once", () => limits.branchConcurrency],
@@ -30,6 +29,15 @@ export function createMetrics(
       collect: async () => gauge.set(await read()),
     });
   }
+  new Counter({
+    name: "forkd_sandboxes_expired_total",
+    help: "Sandboxes ended or stored because their time was up",
+    registers,
+    collect() {
+      this.reset();
+      this.inc(collector.expired);
+    },
+  });
   new Gauge({ name: "forkd_build_info", help: "Always 1", labelNames: ["version"], registers }).set(
     { version },
     1,

@@ -3,12 +3,11 @@ import * as api from "../../../schemas/daemon-api.js";
 import type { ManagedSandbox } from "../sandbox.js";
 import type { Services } from "../services.js";
 import { type Endpoint, endpoint } from "./endpoint.js";
+import { WHEN_FETCHING } from "./errors.js";
 
 const events = api.streamEventSchema;
 const [one, many] = [api.sandboxInfoSchema, z.array(api.sandboxInfoSchema)];
 const infos = (sandboxes: ManagedSandbox[]): api.SandboxInfo[] => sandboxes.map(({ info }) => info);
-/** A hub does not tell a stranger whether a repository is private or missing. */
-const whenFetching = { FORKD_UNAUTHORIZED: 404 };
 
 export function sandboxEndpoints({ sandboxes, branches }: Services): Endpoint[] {
   return [
@@ -29,7 +28,7 @@ export function sandboxEndpoints({ sandboxes, branches }: Services): Endpoint[] 
       answer: many,
       status: 201,
       events,
-      statuses: whenFetching,
+      statuses: WHEN_FETCHING,
       handle: async ({ body, reply }) => infos(await sandboxes.spawn(body, reply.work)),
     }),
     endpoint({
@@ -103,71 +102,6 @@ export function sandboxEndpoints({ sandboxes, branches }: Services): Endpoint[] 
         if (body.wait === false) reply.status = 202;
         return branches.branch(params.id, body);
       },
-    }),
-  ];
-}
-
-export function workspaceEndpoints({ workspaces, captures }: Services): Endpoint[] {
-  const answer = api.workspaceInfoSchema;
-  const statuses = { ...whenFetching, FORKD_WRONG_STATE: 400 };
-  return [
-    endpoint({
-      id: "listWorkspaces",
-      method: "get",
-      path: "/workspaces",
-      summary: "Workspaces, by name",
-      answer: z.array(answer),
-      handle: () => workspaces.list(),
-    }),
-    endpoint({
-      id: "createWorkspace",
-      method: "post",
-      path: "/workspaces",
-      summary: "Start a named sandbox that outlasts the daemon",
-      body: api.workspaceRequestSchema,
-      answer,
-      status: 201,
-      events,
-      statuses,
-      handle: ({ body, reply }) => workspaces.create(body, reply.work),
-    }),
-    endpoint({
-      id: "getWorkspace",
-      method: "get",
-      path: "/workspaces/{name}",
-      summary: "One workspace",
-      answer,
-      handle: ({ params }) => workspaces.get(params.name),
-    }),
-    endpoint({
-      id: "deleteWorkspace",
-      method: "delete",
-      path: "/workspaces/{name}",
-      summary: "Remove it, with its sandbox and its state",
-      handle: ({ params }) => workspaces.delete(params.name),
-    }),
-    endpoint({
-      id: "suspendWorkspace",
-      method: "post",
-      path: "/workspaces/{name}/suspend",
-      summary: "Store its sandbox, and end that",
-      answer,
-      statuses,
-      handle({ params }) {
-        if (workspaces.get(params.name).status === "running") captures.checkRoom();
-        return workspaces.suspend(params.name);
-      },
-    }),
-    endpoint({
-      id: "resumeWorkspace",
-      method: "post",
-      path: "/workspaces/{name}/resume",
-      summary: "Start a new sandbox from its last state",
-      query: z.object({ reboot: z.stringbool().optional() }),
-      answer,
-      events,
-      statuses,
-      handle: ({ params, query, reply }) => workspaces.resume(params.name, { ...reply.work, ...query }),
     }),
   ];
 }

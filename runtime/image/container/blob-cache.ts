@@ -1,6 +1,5 @@
 import { randomUUID } from "node:crypto";
 import { mkdir, readdir, rename, rm, stat, utimes } from "node:fs/promises";
-import { homedir } from "node:os";
 import { join } from "node:path";
 import { type Digest, digestHex } from "../../../schemas/digest.js";
 import { hasErrno } from "../../../schemas/errors.js";
@@ -8,11 +7,6 @@ import { type Content, digestOf, fileContent } from "./content.js";
 
 const DAY_MS = 86_400_000;
 const KEPT_DAYS = { blob: 30, partial: 1 };
-
-export function defaultLayerCache(env: NodeJS.ProcessEnv): string {
-  const cache = env.FORKD_CACHE || join(env.XDG_CACHE_HOME || join(homedir(), ".cache"), "forkd");
-  return join(cache, "layers");
-}
 
 /**
  * The blob `digest` from the cache in `folder`, which processes may share. If it is absent or damaged,

@@ -6,8 +6,9 @@ import { formatBytes } from "../../../schemas/format-bytes.js";
 import type { WorkOptions } from "../../../schemas/progress.js";
 import type { Registry } from "../../../store/registry/registry.js";
 import { withRegistry } from "../../../store/registry/with-registry.js";
+import { cacheFolder } from "../../cache-folder.js";
 import { badImage } from "../entry.js";
-import { cachedBlob, defaultLayerCache, sweepCache } from "./blob-cache.js";
+import { cachedBlob, sweepCache } from "./blob-cache.js";
 import { type Content, fileContent } from "./content.js";
 import { type Descriptor, type Image, manifestSchema, parseDocument } from "./documents.js";
 import { formatImageName, type ImageName } from "./image-name.js";
@@ -29,7 +30,7 @@ export async function withRegistryImage<T>(
   work: (image: Image, source: string) => Promise<T>,
 ): Promise<T> {
   const { env = process.env, onProgress } = options;
-  const cache = options.layerCache ?? defaultLayerCache(env);
+  const cache = options.layerCache ?? cacheFolder("layers", env);
   const stop = new AbortController();
   const signal = AbortSignal.any([stop.signal, ...(options.signal ? [options.signal] : [])]);
 

@@ -38,7 +38,7 @@ export function checkSize(sizeMib: number | undefined): void {
   });
 }
 
-export function tooSmall(sizeMib: number, neededMib: number): ForkdError {
+function tooSmall(sizeMib: number, neededMib: number): ForkdError {
   return new ForkdError(
     "FORKD_BAD_INPUT",
     `A disk of ${sizeMib} MiB is too small: the image needs ${neededMib} MiB`,

@@ -38,12 +38,12 @@ class Controller:
         reference: str,
         *,
         tag: str | None = None,
-        force: bool = False,
+        replace: bool = False,
         restore: bool = False,
         on_progress: EventHandler | None = None,
     ) -> Json:
         """From a hub into the daemon's store, with the daemon's credentials."""
-        body = {"reference": reference, "tag": tag, "force": force, "restore": restore}
+        body = {"reference": reference, "tag": tag, "replace": replace, "restore": restore}
         return cast(Json, self._work("/v1/snapshots/pull", body, on_progress))
 
     def push(
@@ -74,11 +74,16 @@ class Controller:
         live_fork: bool = False,
         hugepages: bool = False,
         *,
+        cpu_limit: float | None = None,
+        pids_limit: int | None = None,
+        disk_limit_mib: int | None = None,
         ttl_secs: float | None = None,
+        on_timeout: Literal["kill", "pause"] | None = None,
         env: Mapping[str, str] | None = None,
         metadata: Mapping[str, str] | None = None,
         network: Mapping[str, Any] | None = None,
         pull: Literal["missing", "always", "never"] | None = None,
+        reboot: bool = False,
         on_progress: EventHandler | None = None,
     ) -> list[Json]:
         """Fetches a missing snapshot first. Returns when all answer; if one fails, none is left.
@@ -89,11 +94,16 @@ class Controller:
             "snapshot_tag": snapshot_tag,
             "n": n,
             "memory_limit_mib": memory_limit_mib,
+            "cpu_limit": cpu_limit,
+            "pids_limit": pids_limit,
+            "disk_limit_mib": disk_limit_mib,
             "ttl_secs": ttl_secs,
+            "on_timeout": on_timeout,
             "env": _plain(env),
             "metadata": _plain(metadata),
             "network": _plain(network),
             "pull": pull,
+            "reboot": reboot,
         }
         return cast(list[Json], self._work("/v1/sandboxes", body, on_progress))
 

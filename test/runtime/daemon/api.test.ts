@@ -35,6 +35,7 @@ describe("the routes", () => {
     [400, "POST", "/v1/sandboxes", { snapshot_tag: "a b" }],
     [400, "POST", "/v1/sandboxes", { ...probe, ttl_secs: 1e6 }],
     [400, "POST", "/v1/sandboxes", Buffer.from("{")],
+    [400, "POST", "/v1/sandboxes", { snapshot_tag: "absent", memory_limit_mib: 1 }],
     [422, "POST", "/v1/sandboxes", { n: 1 }],
     [404, "POST", "/v1/sandboxes", { snapshot_tag: "absent" }],
     [503, "POST", "/v1/sandboxes", { ...probe, n: 8 }],
@@ -128,7 +129,11 @@ describe("the routes", () => {
     expect(
       (await daemon.ok("GET", "/v1/openapi.json")).paths["/v1/sandboxes/{id}/exec"].post.operationId,
     ).toBe("exec");
-    expect(await daemon.ok("GET", "/metrics")).toMatch(/^forkd_branch_concurrency_cap 4$/m);
+    const metrics = await daemon.ok("GET", "/metrics");
+    expect(metrics).toMatch(/^forkd_branch_concurrency_cap 4$/m);
+    expect(metrics).toMatch(
+      /^# TYPE forkd_sandboxes_expired_total counter\nforkd_sandboxes_expired_total 0$/m,
+    );
     await daemon.call("GET", "/version?secret=1", undefined, { authorization: "" });
     const line = await until(() =>
       readFileSync(join(home, "daemon/audit.log"), "utf8").match(/^.*"\/version".*$/m),

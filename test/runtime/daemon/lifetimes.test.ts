@@ -8,6 +8,7 @@ import { startTestDaemon } from "../../support/daemon.js";
 import { probeHome } from "../../support/guests.js";
 import { descendantsOf, statusOf } from "../../support/processes.js";
 import { until } from "../../support/services.js";
+import { GATEWAY, SYN, tcp } from "../network/frames.js";
 
 const ADDRESS = 32 << 20;
 const probe = { snapshot_tag: "probe" };
@@ -59,6 +60,24 @@ it("leaves a workspace running, and its old state whole, when a suspension fails
   expect(await ask(live(), "load", ADDRESS)).toBe(7);
 });
 
+it("keeps the state of another daemon's workspace in the same store", async () => {
+  const home = await probeHome();
+  const [owner, other] = [await open(home), await open(home, { state: join(home, "other.json") })];
+  await owner.workspaces.create({ name: "w", ...probe });
+  await owner.workspaces.suspend("w");
+  await expect(other.snapshots.delete("ws-w-state")).rejects.toMatchObject({ code: "FORKD_IN_USE" });
+  await other.snapshots.delete("probe", { cascade: true });
+  expect(await owner.workspaces.resume("w")).toMatchObject({ status: "running" });
+});
+
+it("logs what a sandbox may not reach", async () => {
+  const { sandboxes, log } = await open();
+  const warn = vi.spyOn(log, "warn");
+  const [{ id, running }] = await sandboxes.spawn({ ...probe, network: { mode: "none" } });
+  running.guest.agent.machine.onPacket(tcp(GATEWAY, 80, SYN));
+  expect(warn).toHaveBeenCalledWith({ sandbox: id }, expect.stringContaining("may not reach host:80"));
+});
+
 it("lists a branch that nobody waits for as writing, and then as failed", async () => {
   const { sandboxes, branches, snapshots, engine } = await open(undefined, { branchConcurrency: 1 });
   const [{ id }] = await sandboxes.spawn(probe);
@@ -98,7 +117,7 @@ it("collects the expired and the forgotten, but not what is in use", async () =>
 
 it("frees the place of a guest that crashed, and says why", async () => {
   const { sandboxes } = await open(undefined, { maxSandboxes: 1 });
-  await expect(sandboxes.spawn({ snapshot_tag: "probe", pids_limit: 1 })).rejects.toThrow("pids");
+  await expect(sandboxes.spawn({ snapshot_tag: "absent", pull: "never" })).rejects.toThrow("absent");
   const [sandbox] = await sandboxes.spawn(probe);
   await expect(ask(sandbox, "crash")).rejects.toThrow();
   await until(() => !sandboxes.find(sandbox.id));

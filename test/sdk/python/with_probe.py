@@ -43,6 +43,17 @@ class WithProbe(unittest.TestCase):
         pushed = controller.push("python-sent", "admin/python-sent", on_progress=events.append)
         self.assertIn("progress", [event["type"] for event in events])
         self.assertEqual(controller.pull("admin/python-sent", tag="python-back")["digest"], pushed["digest"])
+        with self.assertRaisesRegex(ControllerError, "probe"):
+            controller.pull("admin/python-sent", tag="probe")
+        with Sandbox("probe", controller=controller) as sandbox:
+            sandbox.branch("python-moved")
+        moved = controller.pull("admin/python-sent", tag="python-moved", replace=True)
+        self.assertEqual(moved["digest"], pushed["digest"])
+
+    def test_passes_every_limit_on(self):
+        for name in ("memory_limit_mib", "cpu_limit", "pids_limit", "disk_limit_mib", "on_timeout"):
+            with self.assertRaisesRegex(ControllerError, f"^{name}: "):
+                Sandbox("probe", controller=controller, **{name: -1})
 
     def test_errors(self):
         with self.assertRaises(ControllerError) as caught:

@@ -4,6 +4,7 @@ import asyncio
 import io
 import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import datetime, timezone
 
@@ -60,6 +61,10 @@ def commands_and_files():
         events = [(event.type.value, event.name) for event in watcher.get_new_events()]
         same(events, [("rename", "é.txt"), ("create", "moved")])
         same(watcher.get_new_events(), [])
+        box.files.make_dir("/w/once")
+        with ThreadPoolExecutor(8) as pool:
+            batches = list(pool.map(lambda _: watcher.get_new_events(), range(8)))
+        same([event.name for batch in batches for event in batch], ["once"])
         watcher.stop()
         box.files.remove("/w")
         same(box.files.exists("/w"), False)

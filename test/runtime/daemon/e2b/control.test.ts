@@ -1,5 +1,6 @@
+import { subscribe, unsubscribe } from "node:diagnostics_channel";
 import { AuthenticationError, Sandbox, SandboxNotFoundError } from "e2b";
-import { afterAll, beforeAll, expect, it } from "vitest";
+import { afterAll, beforeAll, expect, it, onTestFinished } from "vitest";
 import { settingsOf } from "../../../../runtime/daemon/e2b/create.js";
 import { createSchema } from "../../../../schemas/e2b.js";
 import { startTestHub } from "../../../support/hub.js";
@@ -28,6 +29,15 @@ it("takes the daemon's token as the API key, and no other", async () => {
 
 it("says how to make the default template where there is none", async () => {
   await expect(Sandbox.create()).rejects.toThrow(/forkd from-image .* --tag base/);
+});
+
+it("lets a call that has the key be silent for any time, and no other", async () => {
+  const idleLimits = [];
+  const note = ({ socket }) => idleLimits.push(socket.timeout);
+  subscribe("http.server.response.finish", note);
+  onTestFinished(() => unsubscribe("http.server.response.finish", note));
+  for (const key of [API_KEY, "wrong"]) await post("/sandboxes/sb-0/pause", "{}", key);
+  await expect.poll(() => idleLimits).toEqual([0, 120_000]);
 });
 
 it("tells a missing sandbox from a failure", async () => {
