@@ -1,8 +1,9 @@
 import type { Command } from "commander";
 import { ForkdError } from "../schemas/errors.js";
 import type { DecryptOptions, Encryption } from "../store/encrypt/keys.js";
+import { repeatable } from "./options.js";
 import { ask, canAsk } from "./prompt.js";
-import { askNewSecret, repeatable } from "./secret-options.js";
+import { askNewSecret } from "./secret-options.js";
 
 export interface EncryptFlags {
   encrypt?: boolean;

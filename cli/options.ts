@@ -36,3 +36,11 @@ export function languageOption(): Option {
 export function rebootOption(): Option {
   return new Option("--reboot", "boot the disk of a branch that cannot resume here, losing its processes");
 }
+
+/** An option that may be given several times, and gathers its values. */
+export function repeatable(flags: string, description: string): Option {
+  return new Option(flags, `${description}; repeatable`).argParser((value, earlier: string[] = []) => [
+    ...earlier,
+    value,
+  ]);
+}

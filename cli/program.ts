@@ -33,16 +33,7 @@ const GROUPS: Record<string, string[]> = {
     "workspace",
     "mcp",
   ],
-  "Share them:": [
-    // transfer commands
-    "push",
-    "pull",
-    "pack",
-    "unpack",
-    "search",
-    "login",
-    "logout",
-  ],
+  "Share them:": ["push", "pull", "pack", "unpack", "search", "login", "logout"],
   "Keep them safe:": ["scan", "sign", "trust", "keys"],
   "Manage the local store:": [
     "images",
@@ -57,10 +48,7 @@ const GROUPS: Record<string, string[]> = {
     "verify",
     "where",
   ],
-  "Run a hub:": [
-    // hub commands
-    "hub",
-  ],
+  "Run a hub:": ["hub"],
   "Set up your shell:": ["completion"],
 };
 

@@ -1,6 +1,9 @@
 import type { Command } from "commander";
 import { ForkdError } from "../../schemas/errors.js";
-import { addDaemonOptions, DaemonClient, type DaemonFlags, sandboxPath } from "../daemon/client.js";
+import { DaemonClient, sandboxPath } from "../daemon/client.js";
+import { copyOut } from "../daemon/copy-out.js";
+import { addDaemonOptions, type DaemonFlags } from "../daemon/options.js";
+import { RemoteFiles } from "../daemon/remote-files.js";
 import { addExamples, printJson } from "../output.js";
 import { showProgress } from "../progress.js";
 
@@ -18,7 +21,6 @@ export function define(command: Command): void {
           hint: "Put ./ before a local name that holds a colon.",
         });
       }
-      const { copyOut, RemoteFiles } = await import("../daemon/copy.js");
       const files = new RemoteFiles(new DaemonClient(flags), sandboxPath(id), flags.user);
       if (from) await copyOut(files, path || ".", destination);
       else

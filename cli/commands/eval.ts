@@ -1,7 +1,8 @@
 import type { Command } from "commander";
 import type { EvalAnswer } from "../../schemas/daemon-api.js";
 import { printOutput } from "../daemon/attach.js";
-import { addDaemonOptions, DaemonClient, type DaemonFlags, sandboxPath } from "../daemon/client.js";
+import { DaemonClient, sandboxPath } from "../daemon/client.js";
+import { addDaemonOptions, type DaemonFlags } from "../daemon/options.js";
 import { refuseGuestAddress } from "../legacy-flags.js";
 import { integerIn, languageOption } from "../options.js";
 import { addExamples, printable, printJson, printLine } from "../output.js";
@@ -15,10 +16,10 @@ export function define(command: Command): void {
     .option("--timeout-secs <seconds>", "0 for none", integerIn(0, 1e6), 30);
   addDaemonOptions(refuseGuestAddress(command)).action(
     async (id: string, words: string[], flags: DaemonFlags & { language?: string; timeoutSecs: number }) => {
-      const body = { code: words.join(" "), language: flags.language, timeout_secs: flags.timeoutSecs };
+      const json = { code: words.join(" "), language: flags.language, timeout_secs: flags.timeoutSecs };
       const onEvent = flags.json ? undefined : printOutput;
       const answer = await new DaemonClient(flags).call<EvalAnswer>("POST", `${sandboxPath(id)}/eval`, {
-        body,
+        json,
         onEvent,
       });
       process.exitCode = answer.exit_code;

@@ -2,14 +2,13 @@ import { isatty } from "node:tty";
 import type { Command } from "commander";
 import type { ExecAnswer, ExecRequest, ProcessInfo, StreamEvent } from "../../schemas/daemon-api.js";
 import { attach, printOutput, terminalSize } from "../daemon/attach.js";
-import { addDaemonOptions, DaemonClient, type DaemonFlags, sandboxPath } from "../daemon/client.js";
+import { DaemonClient, sandboxPath } from "../daemon/client.js";
+import { addDaemonOptions, type DaemonFlags } from "../daemon/options.js";
+import { envOf, envOption } from "../env-options.js";
+import { exitCodeOf } from "../exit-code.js";
 import { refuseGuestAddress } from "../legacy-flags.js";
 import { integerIn } from "../options.js";
 import { addExamples, printable, printJson, printLine } from "../output.js";
-import { envOf, repeatable } from "../secret-options.js";
-
-/** As timeout(1) has it. */
-const TIMED_OUT = 124;
 
 interface Flags extends DaemonFlags, Pick<ExecRequest, "cwd" | "user"> {
   env?: string[];
@@ -29,7 +28,7 @@ export function define(command: Command): void {
     .option("--no-stdin", "pass on no input")
     .option("-t, --tty", "give it a terminal")
     .option("-d, --detach", "leave it running, and print its process id")
-    .addOption(repeatable("-e, --env <name[=value]>", "set a variable; without a value, pass on your own"))
+    .addOption(envOption())
     .option("-w, --cwd <folder>", "where it starts")
     .option("-u, --user <user>", "who it runs as")
     .option("--timeout-secs <seconds>", "0 for none (default: 30, or none with -t or -d)", integerIn(0, 1e6));
@@ -55,7 +54,7 @@ async function exec(id: string, args: string[], flags: Flags): Promise<void> {
     terminal: tty ? terminalSize() : undefined,
   };
   if (detach) {
-    const started = await client.call<ProcessInfo>("POST", `${path}/processes`, { body: request });
+    const started = await client.call<ProcessInfo>("POST", `${path}/processes`, { json: request });
     return flags.json ? printJson(started) : printLine(String(started.pid));
   }
   const stdin = flags.stdin && (Boolean(flags.interactive) || !isatty(0));
@@ -67,15 +66,11 @@ async function exec(id: string, args: string[], flags: Flags): Promise<void> {
     return "data" in event && kept.add(event.type === "stdout" ? 1 : 2, Buffer.from(event.data, "base64"));
   };
   const answer = await client
-    .call<ExecAnswer>("POST", `${path}/exec`, { body: { ...request, open_stdin: stdin }, onEvent })
+    .call<ExecAnswer>("POST", `${path}/exec`, { json: { ...request, open_stdin: stdin }, onEvent })
     .finally(() => undo?.());
   if (kept) {
     const { stdout, stderr, truncated } = kept.result();
     printJson({ ...answer, stdout: stdout.toString(), stderr: stderr + answer.stderr, truncated });
   } else if (answer.error) process.stderr.write(printable(`forkd: ${answer.error}\n`));
-  process.exitCode = answer.timed_out
-    ? TIMED_OUT
-    : answer.exit_code < 0
-      ? 128 - answer.exit_code
-      : answer.exit_code;
+  process.exitCode = exitCodeOf(answer.exit_code, answer.timed_out);
 }

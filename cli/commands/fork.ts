@@ -5,13 +5,13 @@ import { ForkdError } from "../../schemas/errors.js";
 import type { NetworkSettings } from "../../schemas/network.js";
 import type { Language } from "../../schemas/recipe.js";
 import { printChildren, runInChild } from "../child-report.js";
+import { envOf, envOption } from "../env-options.js";
 import { ignoreLegacyFlags } from "../legacy-flags.js";
 import { addLimitOptions, type LimitFlags, limitsOf } from "../limit-options.js";
 import { addNetworkOptions, reportNetwork } from "../network-options.js";
 import { hubOption, integerIn, jsonOption, languageOption, pullOption, rebootOption } from "../options.js";
 import { addExamples, printJson } from "../output.js";
 import { showProgress } from "../progress.js";
-import { envOf, envOption } from "../secret-options.js";
 
 interface Flags extends LimitFlags {
   tag: string;

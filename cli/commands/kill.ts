@@ -1,13 +1,8 @@
 import { type Command, Option } from "commander";
 import type { SandboxInfo } from "../../schemas/daemon-api.js";
 import { ForkdError } from "../../schemas/errors.js";
-import {
-  addDaemonOptions,
-  DaemonClient,
-  type DaemonFlags,
-  DaemonRefusal,
-  sandboxPath,
-} from "../daemon/client.js";
+import { DaemonClient, DaemonRefusal, sandboxPath } from "../daemon/client.js";
+import { addDaemonOptions, type DaemonFlags } from "../daemon/options.js";
 import { addExamples, printJson, printLine } from "../output.js";
 import { reportError } from "../report-error.js";
 

@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import type { SandboxInfo } from "../../schemas/daemon-api.js";
-import { addDaemonOptions, DaemonClient, type DaemonFlags } from "../daemon/client.js";
+import { DaemonClient } from "../daemon/client.js";
+import { addDaemonOptions, type DaemonFlags } from "../daemon/options.js";
 import { describePort } from "../network-options.js";
 import { addExamples, printJson, printTable } from "../output.js";
 
@@ -14,11 +15,18 @@ export function define(command: Command): void {
         ["ID", "SNAPSHOT", "STATUS", "PID", "BRANCHES", "EXPIRES", "WORKSPACE", "PORTS"],
         sandboxes.map((each) => [
           ...[each.id, each.snapshot_tag, each.status, String(each.pid ?? "-"), String(each.branch_count)],
-          `in ${Math.max(0, Math.round((each.expires_at_unix - Date.now() / 1000) / 60))} min`,
+          timeUntil(each.expires_at_unix),
           each.workspace ?? "-",
           each.ports.map(describePort).join(" "),
         ]),
       );
     });
   addExamples(command, "forkd ls", "forkd ls --json");
+}
+
+function timeUntil(unixSeconds: number): string {
+  const minutes = Math.max(0, Math.round((unixSeconds - Date.now() / 1000) / 60));
+  if (minutes < 120) return `in ${minutes} min`;
+  const hours = Math.round(minutes / 60);
+  return hours < 48 ? `in ${hours} h` : `in ${Math.round(hours / 24)} days`;
 }

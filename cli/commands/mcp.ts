@@ -4,6 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { type Command, Option } from "commander";
 import type { SearchHub } from "../../sdk/mcp/snapshot-tools.js";
+import { connectionOf } from "../daemon/client.js";
 import { hubOption } from "../options.js";
 import { addExamples } from "../output.js";
 import { stopSignal } from "../serving.js";
@@ -36,8 +37,10 @@ async function run({ daemonUrl, daemonToken, hub }: Flags, version: string): Pro
     const { repositories, hasMore } = await search({ q, limit, sort: "pulls" }, { hub, signal });
     return { repositories, has_more: hasMore };
   };
-  const serve = (baseUrl: string, token: string | undefined): Promise<void> =>
-    serveMcp({ controller: new Controller({ baseUrl, token }), searchHub, version, stopped: stopSignal() });
+  const serve = async (daemonUrl: string, daemonToken: string | undefined): Promise<void> => {
+    const controller = new Controller(await connectionOf({ daemonUrl, daemonToken }));
+    await serveMcp({ controller, searchHub, version, stopped: stopSignal() });
+  };
   await (daemonUrl ? serve(daemonUrl, daemonToken) : withOwnDaemon(hub, serve));
 }
 

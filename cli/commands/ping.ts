@@ -1,5 +1,6 @@
 import type { Command } from "commander";
-import { addDaemonOptions, DaemonClient, type DaemonFlags, sandboxPath } from "../daemon/client.js";
+import { DaemonClient, sandboxPath } from "../daemon/client.js";
+import { addDaemonOptions, type DaemonFlags } from "../daemon/options.js";
 import { refuseGuestAddress } from "../legacy-flags.js";
 import { addExamples, printJson } from "../output.js";
 

@@ -9,7 +9,7 @@ const DEFAULT_IMAGE = "python:3.12-slim";
 
 export function define(command: Command): void {
   command
-    .description(`Bake an image as the tag ${TAG}, fork it, and run a command in each child`)
+    .description(`bake an image as the tag ${TAG}, fork it, and run a command in each child`)
     .option("-n, --n <count>", "how many children", integerIn(1, 10_000), 10)
     .option("--image <image>", `what to bake (default: the tag as it is, or else ${DEFAULT_IMAGE})`)
     // forkd 0.5 asked before it changed the host. Nothing here does that.

@@ -1,5 +1,7 @@
 import type { Command } from "commander";
 import type { Guest } from "../../runtime/sandbox.js";
+import { envOf, envOption } from "../env-options.js";
+import { exitCodeOf } from "../exit-code.js";
 import { addImageOptions, extraSteps, type ImageFlags, machineOf } from "../image-options.js";
 import { slug } from "../legacy-flags.js";
 import { addLimitOptions, type LimitFlags, limitsOf } from "../limit-options.js";
@@ -10,21 +12,27 @@ import { showProgress } from "../progress.js";
 
 interface Flags extends ImageFlags, LimitFlags {
   image: string;
+  env?: string[];
+  cwd?: string;
+  user?: string;
   timeoutSecs: number;
 }
 
 export function define(command: Command): void {
   command
     .description("run a command in a fresh machine made from an image, and exit with its code")
-    .argument("<command...>", "a program and its arguments, after --")
+    .argument("<command...>", "a program and its arguments, after --; it gets no input")
     .requiredOption("--image <image>", "as for from-image; it is baked again only when it has changed")
+    .addOption(envOption())
+    .option("-w, --cwd <folder>", "where it starts")
+    .option("-u, --user <user>", "who it runs as")
     .option("--timeout-secs <seconds>", "the command's time limit; 0 for none", integerIn(0, 1e6), 0);
   const readNetwork = addNetworkOptions(command, { publish: true });
   addLimitOptions(addImageOptions(command)).action(async (args: string[], flags: Flags) => {
     const { withEngine } = await import("../../runtime/open-runtime.js");
     const { build } = await import("../../runtime/bake/build.js");
     const onProgress = showProgress();
-    const network = readNetwork();
+    const [network, env] = [readNetwork(), envOf(flags.env)];
     const tag = `run-${slug(flags.image).slice(-52)}`;
     const steps = extraSteps(flags).map((step) => ({ step }));
     const { exitCode, timedOut } = await withEngine({ kernel: flags.kernel }, async (engine) => {
@@ -33,9 +41,13 @@ export function define(command: Command): void {
         { tag, base: { image: flags.image }, steps, ...machineOf(flags) },
         { onProgress, network: { ...network, publish: [] } },
       );
-      const [guest] = (await engine.fork(tag, { onProgress, limits: limitsOf(flags), network })) as [Guest];
+      const [guest] = (await engine.fork(tag, { onProgress, limits: limitsOf(flags), network, env })) as [
+        Guest,
+      ];
       reportNetwork(guest.network, (message) => onProgress({ kind: "notice", message }));
       return guest.exec(args, {
+        cwd: flags.cwd,
+        user: flags.user,
         timeoutMs: flags.timeoutSecs * 1000,
         maxOutputBytes: 0,
         onOutput: (stream, data) => process[stream].write(data),
@@ -43,7 +55,7 @@ export function define(command: Command): void {
     });
     if (timedOut)
       onProgress({ kind: "notice", message: `Stopped at the time limit of ${flags.timeoutSecs} s.` });
-    process.exitCode = exitCode < 0 ? 128 - exitCode : exitCode;
+    process.exitCode = exitCodeOf(exitCode, timedOut);
   });
   addExamples(command, "forkd run --image python:3.12-slim -- python3 -c 'print(6 * 7)'");
 }

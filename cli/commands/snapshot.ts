@@ -2,7 +2,8 @@ import { type Command, Option } from "commander";
 import type { SnapshotInfo } from "../../schemas/daemon-api.js";
 import { ForkdError } from "../../schemas/errors.js";
 import { bakeImage } from "../bake-options.js";
-import { addDaemonOptions, DaemonClient, type DaemonFlags, sandboxPath } from "../daemon/client.js";
+import { DaemonClient, sandboxPath } from "../daemon/client.js";
+import { addDaemonOptions, type DaemonFlags } from "../daemon/options.js";
 import { addImageOptions, type ImageFlags } from "../image-options.js";
 import { ignoreLegacyFlags, refuseLegacyFlag } from "../legacy-flags.js";
 import { addExamples, printJson, printLine } from "../output.js";
@@ -45,9 +46,9 @@ export function define(command: Command): void {
 }
 
 async function branch(id: string, flags: Flags): Promise<void> {
-  const body = { tag: flags.tag, mode: "live", wait: flags.wait, replace: flags.force };
+  const json = { tag: flags.tag, mode: "live", wait: flags.wait, replace: flags.force };
   const info = await new DaemonClient(flags).call<SnapshotInfo>("POST", `${sandboxPath(id)}/branch`, {
-    body,
+    json,
   });
   if (flags.json) return printJson(info);
   for (const name of ["tag", "dir", "branched_from", "status", "pause_ms", "diff_physical_bytes"] as const) {

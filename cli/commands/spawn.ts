@@ -1,7 +1,8 @@
 import type { Command } from "commander";
 import type { SandboxInfo } from "../../schemas/daemon-api.js";
 import { MAX_SPAWN } from "../../schemas/daemon-defaults.js";
-import { addDaemonOptions, DaemonClient, type DaemonFlags, showEvents } from "../daemon/client.js";
+import { DaemonClient, showEvents } from "../daemon/client.js";
+import { addDaemonOptions, type DaemonFlags } from "../daemon/options.js";
 import { addSandboxOptions } from "../daemon/sandbox-options.js";
 import { describePort } from "../network-options.js";
 import { integerIn } from "../options.js";
@@ -14,13 +15,16 @@ export function define(command: Command): void {
     .option("-n, --n <count>", "how many", integerIn(1, MAX_SPAWN), 1);
   const settings = addSandboxOptions(command);
   addDaemonOptions(command).action(async (flags: DaemonFlags & { tag: string; n: number }) => {
-    const body = { snapshot_tag: flags.tag, n: flags.n, ...settings() };
+    const json = { snapshot_tag: flags.tag, n: flags.n, ...settings() };
     const sandboxes = await new DaemonClient(flags).call<SandboxInfo[]>("POST", "/sandboxes", {
-      body,
+      json,
       onEvent: showEvents(),
     });
     if (flags.json) return printJson(sandboxes);
-    for (const { id, ports } of sandboxes) printLine([id, ...ports.map(describePort)].join(" "));
+    for (const { id, ports } of sandboxes) {
+      printLine(id);
+      for (const port of ports) process.stderr.write(`${id}: Published ${describePort(port)}\n`);
+    }
   });
   addExamples(
     command,

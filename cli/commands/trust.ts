@@ -3,9 +3,8 @@ import { shortDigest } from "../../schemas/digest.js";
 import { ForkdError } from "../../schemas/errors.js";
 import { parseHubUrl } from "../../schemas/hub-url.js";
 import type { TrustRule } from "../../store/sign/policy.js";
-import { hubOption, jsonOption } from "../options.js";
+import { hubOption, jsonOption, repeatable } from "../options.js";
 import { addExamples, printJson, printLine, printTable } from "../output.js";
-import { repeatable } from "../secret-options.js";
 
 interface Options {
   key?: string[];

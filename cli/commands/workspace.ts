@@ -1,7 +1,8 @@
 import { type Command, Option } from "commander";
 import type { WorkspaceInfo } from "../../schemas/daemon-api.js";
 import { ForkdError } from "../../schemas/errors.js";
-import { addDaemonOptions, type Call, DaemonClient, type DaemonFlags, showEvents } from "../daemon/client.js";
+import { type Call, DaemonClient, showEvents } from "../daemon/client.js";
+import { addDaemonOptions, type DaemonFlags } from "../daemon/options.js";
 import { addSandboxOptions } from "../daemon/sandbox-options.js";
 import { rebootOption } from "../options.js";
 import { addExamples, printJson, printLine } from "../output.js";
@@ -21,7 +22,7 @@ export function define(command: Command): void {
   const settings = addSandboxOptions(create);
   create.action((name: string, flags: DaemonFlags & { snapshot: string }) =>
     change(flags, "/workspaces", {
-      body: { name, snapshot_tag: flags.snapshot, ...settings() },
+      json: { name, snapshot_tag: flags.snapshot, ...settings() },
       onEvent: showEvents(),
     }),
   );

@@ -25,8 +25,8 @@ export function attach(
   // These fail if the program has just ended, or has closed its input. Its own answer tells the rest.
   const post = (what: string, call: object): void =>
     void client.call("POST", `${path}/${what}`, { ...call, signal: detached.signal }).catch(() => {});
-  const onSignal = (signal: string): void => post("signal", { body: { signal } });
-  const onResize = (): void => post("resize", { body: terminalSize() });
+  const onSignal = (signal: string): void => post("signal", { json: { signal } });
+  const onResize = (): void => post("resize", { json: terminalSize() });
   const isRaw = tty && stdin && process.stdin.isTTY;
   // Once, so that a second Ctrl-C ends this command even if the program ignores the first.
   for (const name of FORWARDED) process.once(name, onSignal);

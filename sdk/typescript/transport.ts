@@ -17,8 +17,8 @@ export interface Call extends CallOptions {
   bytes?: Uint8Array | AsyncIterable<Uint8Array>;
   /** How long the work itself may take. */
   workMs?: number;
-  /** Asks for events, with which work may last as long as it needs. */
-  onEvent?: (event: StreamEvent) => void;
+  /** Asks for events, with which work may last as long as it needs. The next is read once this has settled. */
+  onEvent?: (event: StreamEvent) => unknown;
 }
 
 /** A template tag for routes, in which every value stays one segment. */
@@ -66,7 +66,7 @@ export class Transport {
         const event = parseAnswer<StreamEvent>(line, url);
         if (event.type === "result") return event.value as T;
         if (event.type === "error") throw new ControllerError(event.status, event, url);
-        call.onEvent?.(event);
+        await call.onEvent?.(event);
       }
     }
     if (isEvents) throw this.#unheard(url, "its answer broke off");

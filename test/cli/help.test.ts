@@ -19,6 +19,7 @@ it.each(commands)("%s --help has an example of it", (name, command) => {
   let help = "";
   command.configureOutput({ writeOut: (text) => (help += text) }).outputHelp();
   expect(help.split("\nExamples:\n")[1] ?? "").toContain(name);
+  expect(command.description()).not.toMatch(/^[A-Z][a-z]/);
 });
 
 const CASES = [

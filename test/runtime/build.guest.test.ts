@@ -89,11 +89,16 @@ describe("the Node.js recipe", () => {
       .replace(/^-+/, "")
       .slice(-52)}`;
     await store.setTag(tag, await store.getTag("node"));
-    const program = ["node", "-e", "console.log(6 * 7); process.exit(3)"];
-    const { code, stdout, stderr } = await forkd(["run", "--image", nodeRoot, "--", ...program], {
+    const program = [
+      "node",
+      "-e",
+      "console.log(process.env.A, process.cwd(), process.getuid()); process.exit(3)",
+    ];
+    const flags = ["-e", "A=b", "-w", "/tmp", "-u", "7"];
+    const { code, stdout, stderr } = await forkd(["run", "--image", nodeRoot, ...flags, "--", ...program], {
       FORKD_HOME: store.home,
     });
-    expect([code, stdout]).toEqual([3, "42\n"]);
+    expect([code, stdout]).toEqual([3, "b /tmp 7\n"]);
     expect(stderr).not.toContain("Booting");
   });
 });

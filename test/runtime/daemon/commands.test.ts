@@ -1,7 +1,8 @@
 import { mkdirSync, readdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, it } from "vitest";
-import { copyOut } from "../../../cli/daemon/copy.js";
+import { copyOut } from "../../../cli/daemon/copy-out.js";
+import { startMcp } from "../../sdk/clients.js";
 import { forkd } from "../../support/cli.js";
 import { startTestDaemon } from "../../support/daemon.js";
 import { probeHome } from "../../support/guests.js";
@@ -26,8 +27,14 @@ it("spawns, lists, branches, suspends and kills, over TLS with a token", async (
   });
   const out = async (...args) => (await cli(args)).stdout;
 
-  const [id, other] = (await out("spawn", "--tag", "probe", "-n", "2", "--live-fork")).split("\n");
-  expect(await out("ls")).toMatch(new RegExp(`^${other} +probe +running`, "m"));
+  const [id, other] = (await out("spawn", "--tag", "probe", "-n", "2", "-p", "8000", "--live-fork")).split(
+    "\n",
+  );
+  expect(await out("ls")).toMatch(new RegExp(`^${other} +probe +running.* in (60|59|58) min .*->8000$`, "m"));
+  const mcp = await startMcp(clientEnv);
+  expect(await mcp.ok("list_sandboxes", {})).toHaveLength(2);
+  await mcp.client.close();
+  expect((await forkd(["ls"], { ...clientEnv, FORKD_CA_FILE: "" })).stderr).toContain("FORKD_CA_FILE");
   expect(await out("ping", id)).toContain('"pong": true');
   expect(await out("snapshot", "--from-sandbox", id, "--tag", "twig", "--diff")).toContain(
     `branched_from: ${id}\n`,
