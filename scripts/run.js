@@ -5,6 +5,11 @@ import { fileURLToPath } from "node:url";
 
 export const ROOT = dirname(dirname(fileURLToPath(import.meta.url)));
 
+/** Whether this is the clone of a git URL that npm makes in its cache, packs and deletes. */
+export const IS_NPMS_CLONE = /\/_cacache\/tmp\/git-clone\w+$/.test(ROOT);
+
+export const RUNS_GUESTS = process.platform === "linux" && process.arch === "x64";
+
 /** A failure that its message explains in full. */
 export class ScriptError extends Error {}
 
@@ -30,6 +35,16 @@ export function attempt([program, ...args], options = {}) {
  */
 export function run(command, options) {
   if (!attempt(command, options)) throw new ScriptError(`This command failed: ${command.join(" ")}`);
+}
+
+/**
+ * Runs npm on this package, whatever flags an npm further up was given.
+ * @param {string[]} args
+ */
+export function npm(...args) {
+  const inherited = /^npm_config_(global|location|dry_run|json|allow_scripts)$/;
+  const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !inherited.test(name)));
+  run(["npm", ...args], { env });
 }
 
 /**

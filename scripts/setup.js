@@ -2,25 +2,27 @@
 //   --demo    only what the demo uses, and no peer of the tests
 //   --retry   also the peers that could not be had before
 import { parseArgs } from "node:util";
-import { main, run } from "./run.js";
-import { buildDependencies, buildOwnCode } from "./setup/build-native.js";
+import { buildNative } from "./build-native.js";
+import { main, npm } from "./run.js";
 import { installPackages } from "./setup/install-packages.js";
 import { installPrograms } from "./setup/install-programs.js";
 import { installPython } from "./setup/install-python.js";
 import { PEERS, requiredPrograms } from "./setup/programs.js";
 
-const { demo, retry } = parseArgs({
+const { values } = parseArgs({
   options: { demo: { type: "boolean" }, retry: { type: "boolean" } },
-}).values;
+});
+const demo = values.demo === true;
+const retry = values.retry === true || process.env.CI === "true";
 
 await main(async () => {
   installPrograms({
     required: requiredPrograms(demo ? "demo" : "tests"),
     peers: demo ? [] : PEERS,
-    retry: retry || process.env.CI === "true",
+    retry,
   });
-  if (!demo) installPython({ retry: retry || process.env.CI === "true" });
+  if (!demo) installPython({ retry });
   installPackages();
-  await Promise.all([buildDependencies(), buildOwnCode()]);
-  run(["node_modules/.bin/tsc"]);
+  await buildNative();
+  npm("run", "--silent", "build");
 });

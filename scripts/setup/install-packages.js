@@ -1,6 +1,6 @@
 import { lstatSync, readFileSync, unlinkSync } from "node:fs";
 import { join } from "node:path";
-import { ROOT, readIfThere, run, say } from "../run.js";
+import { npm, ROOT, readIfThere, say } from "../run.js";
 
 /**
  * Whether the project at `root` has every package of its lock file, at that version. Others may be there too.
@@ -25,5 +25,5 @@ export function installPackages() {
     unlinkSync(folder);
   }
   say("Installing npm packages");
-  run(["npm", "ci", "--ignore-scripts", "--include=dev", "--no-audit", "--no-fund"]);
+  npm("ci", "--ignore-scripts", "--include=dev", "--no-audit", "--no-fund");
 }

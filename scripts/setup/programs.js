@@ -1,5 +1,5 @@
 import { existsSync, readdirSync } from "node:fs";
-import { findProgram, output, readIfThere } from "../run.js";
+import { findProgram, output, RUNS_GUESTS, readIfThere } from "../run.js";
 
 /**
  * @typedef {object} Program
@@ -9,8 +9,6 @@ import { findProgram, output, readIfThere } from "../run.js";
  * @property {string} [service] A unit that its Debian package would start at every boot.
  * @property {() => boolean} [isThere] For what is not on the PATH.
  */
-
-export const RUNS_GUESTS = process.platform === "linux" && process.arch === "x64";
 
 /** @type {Program[]} */
 const BUILD = [

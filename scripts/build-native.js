@@ -1,0 +1,123 @@
+import { execFile } from "node:child_process";
+import { createHash } from "node:crypto";
+import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { createRequire } from "node:module";
+import { availableParallelism } from "node:os";
+import { dirname, join } from "node:path";
+import { findProgram, ROOT, RUNS_GUESTS, readIfThere, ScriptError, say } from "./run.js";
+
+const require = createRequire(import.meta.url);
+const JOBS = String(availableParallelism());
+
+/** The dependencies that have to be compiled, and what each produces. */
+const MODULES = { "better-sqlite3": "better_sqlite3.node", "zstd-napi": "binding.node" };
+
+/** A warning stops the build in a checkout, but not that of a user whose compiler is newer than ours. */
+const OWN_FLAGS = existsSync(join(ROOT, "tsconfig.json"))
+  ? {}
+  : { CXXFLAGS: `${process.env.CXXFLAGS ?? "-O2"} -Wno-error` };
+
+/** Throws unless the build's tools are there. One that a variable names is taken on trust. */
+export function checkBuildTools() {
+  const { CXX, MAKE, PYTHON, npm_config_python } = process.env;
+  const tools = { "g++": CXX, make: MAKE, python3: PYTHON || npm_config_python };
+  const missing = Object.entries(tools).flatMap(([name, chosen]) =>
+    chosen || findProgram(name) ? [] : name,
+  );
+  if (missing.length === 0) return;
+  throw new ScriptError(
+    `forkd compiles its native code when it is installed, and cannot find ${missing.join(", ")}.\n` +
+      `Install what is missing, then try again. On Debian and Ubuntu: sudo apt-get install ${missing.join(" ")}`,
+  );
+}
+
+/** Builds what is missing or out of date: the dependencies, the addon, and the programs that run guests. */
+export async function buildNative() {
+  const builds = [...Object.entries(MODULES).map(buildDependency), buildAddon().then(buildPrograms)];
+  // No compiler is left running when a failure is reported.
+  await Promise.allSettled(builds);
+  await Promise.all(builds);
+}
+
+/**
+ * Compiles a dependency if this Node.js cannot load it: it was never built, or built for another.
+ * @param {[string, string]} module
+ */
+async function buildDependency([name, file]) {
+  const folder = folderOf(name);
+  try {
+    process.dlopen({ exports: {} }, join(folder, "build/Release", file));
+  } catch {
+    say(`Compiling ${name}, which takes a minute or two`);
+    await nodeGyp(name, ["rebuild"], { cwd: folder });
+  }
+}
+
+async function buildAddon() {
+  const sources = readdirSync(join(ROOT, "native/addon")).map((name) => join(ROOT, "native/addon", name));
+  const headers = ["zstd-napi", "node-addon-api"].map((name) => join(folderOf(name), "package.json"));
+  const hash = createHash("sha256").update(process.version);
+  for (const path of [join(ROOT, "binding.gyp"), ...sources.sort(), ...headers]) {
+    hash.update(path).update(readFileSync(path));
+  }
+  const inputs = hash.digest("hex");
+  const stamp = join(ROOT, "build/Release/addon-inputs");
+  if (readIfThere(stamp) === inputs && existsSync(join(ROOT, "build/Release/forkd.node"))) return;
+  say("Compiling the addon");
+  // Not `rebuild`, which would wipe build/native/ too.
+  await nodeGyp("forkd's addon", ["configure", "build"], { env: OWN_FLAGS });
+  writeFileSync(stamp, inputs);
+}
+
+async function buildPrograms() {
+  if (!RUNS_GUESTS) return;
+  const failure =
+    "forkd's monitor could not be built. It needs g++ 12 and glibc 2.34 or later, with their static libraries.";
+  await compile([process.env.MAKE || "make", "-s", "-j", JOBS, "-C", "native"], failure, { env: OWN_FLAGS });
+}
+
+/**
+ * Where a dependency lies, which is above this package when that is a dependency itself.
+ * @param {string} name
+ */
+function folderOf(name) {
+  const folders = (require.resolve.paths(name) ?? []).map((modules) => join(modules, name));
+  const folder = folders.find((path) => existsSync(path));
+  if (folder) return folder;
+  throw new ScriptError(`The package ${name} is missing. Run \`npm install\` first.`);
+}
+
+/** @typedef {{ cwd?: string, env?: NodeJS.ProcessEnv }} Options */
+
+/**
+ * The headers beside node are sure to match it, and need no download. Without them node-gyp fetches its own.
+ * @param {string} what
+ * @param {string[]} verbs
+ * @param {Options} options
+ */
+function nodeGyp(what, verbs, { cwd, env }) {
+  const prefix = dirname(dirname(process.execPath));
+  const headers = existsSync(join(prefix, "include/node/node.h")) ? { npm_config_nodedir: prefix } : {};
+  const program = join(folderOf("node-gyp"), "bin/node-gyp.js");
+  return compile(
+    [process.execPath, program, ...verbs, "--release", `--jobs=${JOBS}`],
+    `${what} could not be built for Node.js ${process.version}.`,
+    { cwd, env: { ...env, ...headers } },
+  );
+}
+
+/**
+ * Prints only if it fails.
+ * @param {string[]} command
+ * @param {string} failure
+ * @param {Options} options
+ * @returns {Promise<void>}
+ */
+function compile([program, ...args], failure, { cwd = ROOT, env }) {
+  return new Promise((resolve, reject) => {
+    execFile(program, args, { cwd, env: { ...process.env, ...env }, maxBuffer: 2 ** 26 }, (error) => {
+      if (error) reject(new ScriptError(`${error.message}\n${failure} The reason is above.`));
+      else resolve();
+    });
+  });
+}
