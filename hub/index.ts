@@ -5,6 +5,7 @@ import { type VerifyReport, verify } from "./operations/verify.js";
 import type { HubLocation } from "./options.js";
 
 export { type ErrorCode, ForkdError } from "../schemas/errors.js";
+export type { ProgressEvent, WorkOptions } from "../schemas/progress.js";
 export type { CollectOptions, CollectReport } from "./operations/collect.js";
 export type { Damage, VerifyReport } from "./operations/verify.js";
 export type { HubLocation, HubOptions, LogLevel, S3Options } from "./options.js";

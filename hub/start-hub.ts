@@ -85,6 +85,7 @@ async function serve(hub: Hub, bind: string, { tls }: HubOptions, settings: Http
   );
 }
 
+/** @internal */
 export function httpSettings(options: HubOptions, isStopping: () => boolean): HttpSettings {
   if (options.redirectDownloads && !options.storage?.startsWith("s3://")) {
     throw new ForkdError("FORKD_USAGE", "--redirect-downloads needs --storage s3://BUCKET/PREFIX");

@@ -21,7 +21,7 @@ export interface FindOptions extends WorkOptions {
   token?: string | undefined;
   /** When to ask the hub; by default `missing`. A local tag is the user's own, and is never replaced. */
   pull?: PullPolicy | undefined;
-  /** Sees a remote manifest before any blob is fetched, and throws to refuse it. */
+  /** @internal Sees a remote manifest before any blob is fetched, and throws to refuse it. */
   accept?: PullOptions["accept"];
 }
 

@@ -3,7 +3,6 @@ export type { NetworkSettings, PortRequest, PublishedPort } from "../schemas/net
 export type { ProgressEvent } from "../schemas/progress.js";
 export type { ExecOptions, ExecResult } from "./agent/exec.js";
 export type { EvalOptions, EvalResult } from "./agent/interpreter.js";
-export type { RunOptions } from "./agent/output.js";
 export type { BakeResult } from "./bake/finish.js";
 export type { FromImageOptions } from "./bake/from-image.js";
 export type { SnapshotDiffOptions } from "./bake/snapshot-diff.js";

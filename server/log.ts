@@ -2,7 +2,7 @@ import { destination, type Logger, pino } from "pino";
 
 export type LogLevel = "debug" | "info" | "warn" | "error" | "silent";
 
-/** JSON lines on stderr. */
+/** @internal JSON lines on stderr. */
 export function createLog(level: LogLevel): Logger {
   const options = {
     level,

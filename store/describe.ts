@@ -90,6 +90,7 @@ export async function describe(layout: Layout, name: string): Promise<SnapshotDe
   }
 }
 
+/** @internal */
 export function describeLinks(
   links: Pick<ChainLink, "ref" | "index">[],
   namesByHead: Map<Digest | undefined, string[]>,

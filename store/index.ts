@@ -7,7 +7,7 @@ export type { ProgressEvent, WorkOptions } from "../schemas/progress.js";
 export type { Recipe, Step } from "../schemas/recipe.js";
 export type { Finding } from "../schemas/scan.js";
 export type { LinkDetail, SnapshotDetail } from "./describe.js";
-export type { DecryptOptions, Encryption } from "./encrypt/keys.js";
+export type { Encryption } from "./encrypt/keys.js";
 export { openStore } from "./open-store.js";
 export {
   type PackOptions,
@@ -18,7 +18,6 @@ export {
   unpack,
 } from "./pack/index.js";
 export { type ScanOptions, type ScanResult, scan } from "./scan/scan.js";
-export { parseSnapshot } from "./snapshot.js";
 export {
   type PullOptions,
   type PullResult,
@@ -27,4 +26,21 @@ export {
   pull,
   push,
 } from "./transfer/index.js";
-export type * from "./types.js";
+export type {
+  CompactOptions,
+  FileSource,
+  ImportOptions,
+  Lease,
+  NewLink,
+  PagePatch,
+  PrunedItem,
+  PruneOptions,
+  ReplaceOptions,
+  RestoredFile,
+  RestoreOptions,
+  Snapshot,
+  Store,
+  TagSummary,
+  Verdict,
+  VerifyOptions,
+} from "./types.js";

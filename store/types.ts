@@ -52,6 +52,7 @@ export interface ReadOptions extends WorkOptions {
   /**
    * For a snapshot that is still arriving: resolves once this blob is in the store, and rejects if it
    * never will be. Each blob is used as soon as it is there. May be called more than once for a blob.
+   * @internal
    */
   waitForBlob?: ((blob: BlobRef) => Promise<unknown>) | undefined;
 }
@@ -86,9 +87,9 @@ export interface PruneOptions {
   dryRun?: boolean | undefined;
   /** Keeps the restored files of tagged snapshots too. */
   keepRestored?: boolean | undefined;
-  /** Considers only these kinds of file. */
+  /** @internal Considers only these kinds of file. */
   kinds?: PrunedItem["kind"][] | undefined;
-  /** Considers only what belongs to these snapshots. */
+  /** @internal Considers only what belongs to these snapshots. */
   only?: Snapshot[] | undefined;
 }
 
@@ -133,7 +134,7 @@ export interface TagSummary {
  * at `close` or with its process, however that dies.
  */
 export interface Lease {
-  /** A folder on the store's file system, removed when the lease ends. */
+  /** @internal A folder on the store's file system, removed when the lease ends. */
   readonly scratch: string;
   /** Protects a snapshot and whichever of its blobs are present, or arrive later. */
   hold(snapshot: Snapshot): Promise<void>;
@@ -142,6 +143,7 @@ export interface Lease {
   /**
    * The same machine with the first `kept` links as they are, and all later ones as one, which has
    * `recipe`. Costs only the pages that those links changed. Holds the result.
+   * @internal
    */
   merge(snapshot: Snapshot, kept: number, recipe: Recipe, options?: WorkOptions): Promise<Snapshot>;
   /**
@@ -149,7 +151,7 @@ export interface Lease {
    * snapshot. Links new to this store are verified in the same pass, which `setTag` does not repeat.
    */
   restore(snapshot: Snapshot, options?: RestoreOptions): Promise<Record<string, RestoredFile>>;
-  /** Writes the disk group's files into `scratch`, and returns their paths. Needs no memory blob. */
+  /** @internal Writes the disk group's files into `scratch`, and returns their paths. Needs no memory blob. */
   extractDisk(snapshot: Snapshot, options?: WorkOptions): Promise<Record<string, string>>;
   close(): Promise<void>;
 }
@@ -169,9 +171,10 @@ export interface Blobs {
 /** A local store, which several processes may share. A kill leaves its old state or its new one. */
 export interface Store {
   readonly home: string;
+  /** @internal */
   readonly blobs: Blobs;
   lease(): Promise<Lease>;
-  /** Runs `work` while no other process or caller holds the lock `name`. A dead holder frees it. */
+  /** @internal Runs `work` while no other process or caller holds the lock `name`. A dead holder frees it. */
   withLock<T>(name: string, work: () => Promise<T>, signal?: AbortSignal): Promise<T>;
   /** `name` is a local tag, or a reference with its host as `formatReference` writes it. */
   getTag(name: string): Promise<Snapshot | undefined>;

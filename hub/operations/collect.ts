@@ -33,7 +33,10 @@ export interface CollectReport {
   freed_bytes: number;
 }
 
-/** Safe beside pushes, pulls and other collections, with any grace period, and if killed at any point. */
+/**
+ * Safe beside pushes, pulls and other collections, with any grace period, and if killed at any point.
+ * @internal
+ */
 export async function collect(hub: Hub, options: CollectOptions = {}): Promise<CollectReport> {
   const { graceMs = HUB_DEFAULTS.graceMs, dryRun = false, keepLast, keepUntagged = false } = options;
   const report: CollectReport = {

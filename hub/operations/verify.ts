@@ -30,6 +30,7 @@ export interface VerifyReport {
 /**
  * Rehashes every blob and manifest, while the hub may go on serving. A damaged blob is marked, so that it
  * is no longer served and the next push replaces it. One that is sound again loses its mark.
+ * @internal
  */
 export async function verify(hub: Hub, options: WorkOptions = {}): Promise<VerifyReport> {
   const report: VerifyReport = { blobs: 0, bytes: 0, manifests: 0, damaged: [] };

@@ -31,6 +31,7 @@ export async function readRecipients(typed: string[]): Promise<string[]> {
   return (await Promise.all(lists)).flat();
 }
 
+/** @internal */
 export function encrypterFor(encryption: Encryption): Encrypter {
   const encrypter = new Encrypter();
   if ("passphrase" in encryption) {
@@ -53,6 +54,7 @@ export function encrypterFor(encryption: Encryption): Encrypter {
   return encrypter;
 }
 
+/** @internal */
 export function decrypterFor(secrets: Secrets): Decrypter {
   const decrypter = new Decrypter();
   if ("passphrase" in secrets) decrypter.addPassphrase(secrets.passphrase);

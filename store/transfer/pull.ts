@@ -24,7 +24,7 @@ export interface PullOptions extends RegistryOptions, DecryptOptions {
   restore?: boolean | undefined;
   /** Takes a forkd 0.5 pack without the disk that belongs beside it. */
   withoutSidecar?: boolean | undefined;
-  /** Runs before any blob is fetched, and throws to refuse the snapshot. A pack comes whole, without it. */
+  /** @internal Runs before any blob is fetched, and throws to refuse. A pack comes whole, without it. */
   accept?: ((snapshot: Snapshot, fetchOnly?: PartialFetch) => void | Promise<void>) | undefined;
 }
 

@@ -5,7 +5,8 @@ import { parse } from "smol-toml";
 import { beforeAll, describe, expect, it } from "vitest";
 import { compress, decompress } from "zstd-napi";
 import { blobsOf, encodeManifest } from "../../../schemas/manifest.js";
-import { pack, parseSnapshot, unpack } from "../../../store/index.js";
+import { pack, unpack } from "../../../store/index.js";
+import { parseSnapshot } from "../../../store/snapshot.js";
 import { CLI, forkd, forkdOk, startForkd } from "../../support/cli.js";
 import { describeWithPeers, findPeer } from "../../support/peers.js";
 import {
