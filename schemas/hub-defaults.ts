@@ -9,3 +9,6 @@ export const HUB_DEFAULTS = {
 
 /** Fits S3's 10,000 parts. */
 export const LARGEST_BLOB_BYTES = 64 * 2 ** 30;
+
+/** The largest retention rule, which stands for every tag. */
+export const KEEP_ALL = 1_000_000;

@@ -29,7 +29,7 @@ const RESERVED_NAMES = ["library", "localhost"];
 
 export async function createAccount(hub: Hub, caller: Caller, input: NewAccount): Promise<Account> {
   requireHubAdmin(caller);
-  const { name, kind, admin, password, quota_bytes } = checked(newAccountSchema, input);
+  const { name, kind, admin, password, quota_bytes, adopt } = checked(newAccountSchema, input);
   if (RESERVED_NAMES.includes(name)) throw new HubError("BAD_REQUEST", `the name ${name} is reserved`);
   checkUserOnly(kind, admin, password);
   const password_hash = password === undefined ? null : await hashPassword(password);
@@ -37,8 +37,14 @@ export async function createAccount(hub: Hub, caller: Caller, input: NewAccount)
   await hub.audit.change(caller, async ({ tx, record }) => {
     const taken = await tx.selectFrom("accounts").select("name").where("name", "=", name).executeTakeFirst();
     if (taken) throw new HubError("CONFLICT", `there is already an account named ${name}`);
+    const inherited = await anyRepositoryOf(tx, name);
+    if (inherited && !adopt) {
+      throw new HubError("CONFLICT", `there are repositories under ${name}/ already, such as ${inherited}`, {
+        hint: "Choose another name, or add --adopt to hand them all to the new account, private ones too.",
+      });
+    }
     await tx.insertInto("accounts").values(row).execute();
-    record("account.create", undefined, { name, kind, admin, quota_bytes });
+    record("account.create", undefined, { name, kind, admin, quota_bytes, adopted: inherited !== undefined });
   });
   return describeAccount(row);
 }
@@ -112,21 +118,16 @@ export async function changeAccount(
   });
 }
 
-/** Takes its tokens and memberships with it. Refused while it owns a repository, which its name would inherit. */
+/** Takes its tokens and memberships with it. Refused while it owns a repository. */
 export async function deleteAccount(hub: Hub, caller: Caller, typed: string): Promise<void> {
   requireHubAdmin(caller);
   const name = checked(accountNameSchema, typed);
   if (name === ADMIN) throw new HubError("CONFLICT", "the first account cannot be removed");
   await hub.audit.change(caller, async ({ tx, record }) => {
     await findAccount(tx, name);
-    const owned = await tx
-      .selectFrom("repositories")
-      .select("name")
-      .where("namespace", "=", name)
-      .limit(1)
-      .executeTakeFirst();
+    const owned = await anyRepositoryOf(tx, name);
     if (owned) {
-      throw new HubError("CONFLICT", `${name} still owns repositories, such as ${owned.name}`, {
+      throw new HubError("CONFLICT", `${name} still owns repositories, such as ${owned}`, {
         hint: "Delete them first. To shut the user out and keep them, use `forkd hub user lock`.",
       });
     }
@@ -177,6 +178,11 @@ export async function findAccount(db: Queries, name: string, kind?: AccountRow["
   throw new HubError("NOT_FOUND", `there is no ${kind ?? "account"} named ${name}`, {
     hint: "`forkd hub user list` and `forkd hub org list` show the accounts.",
   });
+}
+
+async function anyRepositoryOf(db: Queries, namespace: string): Promise<string | undefined> {
+  const owned = db.selectFrom("repositories").select("name").where("namespace", "=", namespace);
+  return (await owned.orderBy("name").limit(1).executeTakeFirst())?.name;
 }
 
 function checkUserOnly(

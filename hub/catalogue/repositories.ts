@@ -39,10 +39,7 @@ export async function getRepository(hub: Hub, caller: Caller, name: string): Pro
   };
 }
 
-/**
- * Makes the repository if it is missing. Writers edit its description and README, and choose its visibility
- * until its first manifest. Every other change is for its admins.
- */
+/** Makes the repository if it is missing. Writers edit its description and README. All else is for its admins. */
 export async function changeRepository(
   hub: Hub,
   caller: Caller,
@@ -65,10 +62,11 @@ export async function changeRepository(
     const row = await findRow(tx, name);
     const differs = (column: keyof typeof changes) =>
       changes[column] !== undefined && changes[column] !== row?.[column];
-    if ((differs("is_public") && row?.is_listed) || differs("immutable_tags") || differs("keep_last")) {
+    if (differs("is_public") || differs("immutable_tags") || differs("keep_last"))
       requireAccess(caller, name, "admin");
-    }
-    await refreshRepository(tx, name, changes);
+    // An admin's choice stands against the first push, even if that choice was the default.
+    const isChosen = visibility !== undefined && accessTo(caller, name, false) === "admin";
+    await refreshRepository(tx, name, { ...changes, ...(isChosen && { is_listed: 1 }) });
     record("repository.change", name, { ...settings, new_readme: differs("readme") });
   });
   return getRepository(hub, caller, name);

@@ -26,6 +26,15 @@ export async function getSnapshot(
     .where("digest", "=", digest)
     .executeTakeFirst();
   if (!row) throw unknownVersion(repository, version);
+  if (row.kind === "encrypted") {
+    throw new HubError(
+      "NOT_FOUND",
+      `version ${version} of ${repository} is encrypted, so the hub cannot read it`,
+      {
+        hint: "Fetch it with `forkd pull`.",
+      },
+    );
+  }
   if (row.kind !== "snapshot") {
     throw new HubError(
       "NOT_FOUND",

@@ -46,7 +46,7 @@ export interface Tables {
     name: string;
     namespace: string;
     is_public: Flag;
-    /** Set by the first manifest. Until then a repository only holds a push's blobs and settings. */
+    /** Set by the first version, or by an admin's choice of visibility. Until then it only holds a push's parts. */
     is_listed: Flag;
     immutable_tags: Flag;
     keep_last: number | null;
@@ -80,7 +80,7 @@ export interface Tables {
     link: Digest | null;
     arch: string | null;
     guest: string | null;
-    /** Pushed by digest, and not since claimed by a tag or an index: its digest is its only name. */
+    /** Pushed by digest, and not since claimed by an index. Someone knows it by that digest, whatever tags do. */
     is_pinned: Flag;
     /** A publisher said that it passed the secret scan. */
     is_scanned: Flag;

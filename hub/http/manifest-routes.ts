@@ -1,3 +1,4 @@
+import { VISIBILITY_HEADER } from "../../schemas/hub-api.js";
 import { MAX_MANIFEST_BYTES } from "../../schemas/manifest.js";
 import { SCANNED_HEADER } from "../../schemas/scan.js";
 import { requireUser } from "../accounts/access.js";
@@ -7,6 +8,7 @@ import { listReferrers, listRepositoryNames, listTagNames, type Slice } from "..
 import { OCI_INDEX } from "../registry/inspect-manifest.js";
 import { deleteVersion, getManifest } from "../registry/manifests.js";
 import { pushManifest } from "../registry/push-manifest.js";
+import { isAttachmentTag } from "../registry/tags.js";
 import { type HubApp, type HubContext, readBody, send, sendJson } from "./context.js";
 
 const MANIFEST = "/v2/:name{.+}/manifests/:version";
@@ -17,7 +19,7 @@ export function addManifestRoutes(app: HubApp, hub: Hub): void {
   app.get(MANIFEST, async (c) => {
     const { name, version } = c.req.param();
     const { incoming } = c.env;
-    const { digest, media_type, content } = await getManifest(hub, c.var.caller, name, version);
+    const { digest, media_type, content, subject } = await getManifest(hub, c.var.caller, name, version);
     const headers = {
       "content-type": media_type,
       "content-length": content.length,
@@ -26,7 +28,8 @@ export function addManifestRoutes(app: HubApp, hub: Hub): void {
     };
     if (incoming.headers["if-none-match"] === headers.etag) return send(c, 304, headers);
     if (incoming.method === "HEAD") return send(c, 200, headers);
-    hub.pulls.count(name);
+    // Signatures are fetched along with their snapshot.
+    if (!subject && !isAttachmentTag(version)) hub.pulls.count(name);
     hub.audit.note(c.var.caller, "manifest.pull", name, { version, digest });
     return send(c, 200, headers, content);
   });
@@ -38,6 +41,7 @@ export function addManifestRoutes(app: HubApp, hub: Hub): void {
       version,
       contentType: c.env.incoming.headers["content-type"],
       isScanned: SCANNED_HEADER in c.env.incoming.headers,
+      isPublic: c.env.incoming.headers[VISIBILITY_HEADER] === "public",
       read: () => readBody(c, MAX_MANIFEST_BYTES, "the manifest"),
     });
     return send(c, 201, {

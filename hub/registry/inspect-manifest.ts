@@ -1,5 +1,6 @@
 import { z } from "zod";
 import type { Digest } from "../../schemas/digest.js";
+import { ENCRYPTED_TYPES } from "../../schemas/encrypted.js";
 import type { ManifestKind } from "../../schemas/hub-api.js";
 import { type BlobRef, digestSchema, MEDIA_TYPES, snapshotFormatOf } from "../../schemas/manifest.js";
 import { checked, HubError, quoted } from "../errors.js";
@@ -69,14 +70,19 @@ export function inspectManifest(bytes: Uint8Array, contentType: string | undefin
   const { config, layers } = checked(imageSchema, json, "MANIFEST_INVALID");
   // Licences keep some layers, such as those of Windows, on their maker's servers.
   const held = (layers ?? []).filter((layer) => !/\.(nondistributable|foreign)\./.test(layer.mediaType));
-  const otherKind = IMAGE_CONFIGS.includes(config.mediaType) ? "image" : "artifact";
   return {
     ...outline,
-    kind: snapshotFormatOf(head.artifactType) === undefined ? otherKind : "snapshot",
+    kind: kindOf(head.artifactType, config.mediaType),
     artifactType: head.artifactType ?? config.mediaType,
     blobs: distinct([config, ...held]),
     children: [],
   };
+}
+
+function kindOf(artifactType: string | undefined, configType: string): ManifestKind {
+  if (snapshotFormatOf(artifactType) !== undefined) return "snapshot";
+  if (artifactType === ENCRYPTED_TYPES.artifact) return "encrypted";
+  return IMAGE_CONFIGS.includes(configType) ? "image" : "artifact";
 }
 
 /** The result is served as a Content-Type, so it is always one of ours. */

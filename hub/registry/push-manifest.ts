@@ -3,6 +3,7 @@ import type { BlobRef } from "../../schemas/manifest.js";
 import { isVersionTag } from "../../schemas/reference.js";
 import { digestOf } from "../../store/format/sha256.js";
 import { type Caller, requireAccess } from "../accounts/access.js";
+import type { Change } from "../audit-log.js";
 import { ensureRepository, refreshRepository } from "../catalogue/repository-rows.js";
 import { batchesOf } from "../concurrency.js";
 import type { Queries } from "../db/database.js";
@@ -22,6 +23,8 @@ export interface ManifestPush {
   version: string;
   contentType: string | undefined;
   isScanned?: boolean;
+  /** Makes the repository public, if and only if the manifest is stored. */
+  isPublic?: boolean;
   /** Called only once the caller is known to be allowed. */
   read(): Promise<Buffer>;
 }
@@ -30,7 +33,7 @@ export interface ManifestPush {
 export async function pushManifest(
   hub: Hub,
   caller: Caller,
-  { repository, version, contentType, isScanned = false, read }: ManifestPush,
+  { repository, version, contentType, isScanned = false, isPublic = false, read }: ManifestPush,
 ): Promise<{ digest: Digest; subject: Digest | null }> {
   requireAccess(caller, repository, "write");
   const tag = tagOf(version);
@@ -52,6 +55,7 @@ export async function pushManifest(
     await heldBlobs(tx, repository, outline);
     const childBytes = await claimChildren(tx, repository, outline.children);
     await ensureRepository(tx, repository);
+    if (isPublic) await makePublic(change, caller, repository);
     const now = Date.now();
     const row: Tables["manifests"] = {
       repository,
@@ -62,11 +66,11 @@ export async function pushManifest(
       subject: outline.subject,
       size: content.length,
       // Nested indexes can count one image any number of times.
-      total_bytes: Math.min(childBytes + totalSize(outline, snapshot !== undefined), 2 ** 46),
+      total_bytes: Math.min(childBytes + totalSize(outline), 2 ** 46),
       link: links.at(-1)?.place.link ?? null,
       arch: platform ? oneLine(platform.arch) : null,
       guest: platform ? oneLine(platform.guest) : null,
-      is_pinned: flag(tag === undefined && !outline.subject && !(await isTagged(tx, repository, digest))),
+      is_pinned: flag(tag === undefined && !outline.subject),
       is_scanned: flag(isScanned),
       pushed_by: change.actor,
       pushed_at: now,
@@ -76,10 +80,29 @@ export async function pushManifest(
     };
     await withinQuota(tx, repository, () => storeManifest(tx, row, outline, links));
     if (tag !== undefined) await moveTag(change, repository, tag, digest);
-    await refreshRepository(tx, repository, { is_listed: 1, updated_at: now });
+    // A signature goes ahead of its snapshot, and is no version of the repository.
+    if (tag !== undefined || !outline.subject)
+      await refreshRepository(tx, repository, { is_listed: 1, updated_at: now });
     change.record("manifest.push", repository, { digest, tag });
   });
   return { digest, subject: outline.subject };
+}
+
+/** A writer may publish only a repository that this push begins, which holds no one else's versions. */
+async function makePublic({ tx, record }: Change, caller: Caller, repository: string): Promise<void> {
+  const { is_public, is_listed } = await tx
+    .selectFrom("repositories")
+    .select(["is_public", "is_listed"])
+    .where("name", "=", repository)
+    .executeTakeFirstOrThrow();
+  if (is_public) return;
+  if (is_listed) requireAccess(caller, repository, "admin");
+  await tx
+    .updateTable("repositories")
+    .set({ is_public: 1, is_listed: 1 })
+    .where("name", "=", repository)
+    .execute();
+  record("repository.change", repository, { visibility: "public" });
 }
 
 function tagOf(version: string): string | undefined {
@@ -92,8 +115,10 @@ function tagOf(version: string): string | undefined {
 }
 
 /** A snapshot's empty config is never downloaded. */
-function totalSize({ blobs }: ManifestOutline, isSnapshot: boolean): number {
-  return blobs.slice(isSnapshot ? 1 : 0).reduce((sum, blob) => sum + blob.size, 0);
+function totalSize({ kind, blobs }: ManifestOutline): number {
+  return blobs
+    .slice(kind === "snapshot" || kind === "encrypted" ? 1 : 0)
+    .reduce((sum, blob) => sum + blob.size, 0);
 }
 
 async function heldBlobs(db: Queries, repository: string, { blobs }: ManifestOutline) {
@@ -152,11 +177,6 @@ function checkHeld(repository: string, wanted: BlobRef[], held: Map<Digest, { si
   }
 }
 
-async function isTagged(tx: Queries, repository: string, digest: Digest): Promise<boolean> {
-  const tags = tx.selectFrom("tags").select("name").where("repository", "=", repository);
-  return (await tags.where("digest", "=", digest).limit(1).executeTakeFirst()) !== undefined;
-}
-
 async function storeManifest(
   tx: Queries,
   row: Tables["manifests"],
@@ -167,7 +187,7 @@ async function storeManifest(
   // The content is written again, so that a push repairs it too.
   const { numUpdatedRows } = await tx
     .updateTable("manifests")
-    .set({ content, is_pinned, touched_at, ...(is_scanned && { is_scanned }) })
+    .set({ content, touched_at, ...(is_pinned && { is_pinned }), ...(is_scanned && { is_scanned }) })
     .where("repository", "=", repository)
     .where("digest", "=", manifest)
     .executeTakeFirst();

@@ -46,6 +46,7 @@ export const newAccountSchema = z.strictObject({
   admin: z.boolean().default(false),
   password: passwordSchema.optional(),
   quota_bytes: apiCount.nullable().default(null),
+  adopt: z.boolean().default(false).describe("Take over the repositories that admins made under this name"),
 });
 
 export const accountChangeSchema = z.strictObject({

@@ -1,13 +1,17 @@
 import { z } from "zod";
+import { KEEP_ALL } from "../hub-defaults.js";
 import { accessSchema } from "./accounts.js";
 import { apiCount, apiDigest, apiLine, apiTime, nextCursor, pageQuerySchema } from "./common.js";
 
 export const MAX_DESCRIPTION_LENGTH = 500;
 export const MAX_README_LENGTH = 100_000;
 
-export const visibilitySchema = z.enum(["private", "public"]);
+/** Sent as `public` with a manifest, it makes the repository public in the write that stores the manifest. */
+export const VISIBILITY_HEADER = "forkd-visibility";
 
-export const manifestKindSchema = z.enum(["snapshot", "image", "index", "artifact"]);
+const visibilitySchema = z.enum(["private", "public"]);
+
+const manifestKindSchema = z.enum(["snapshot", "encrypted", "image", "index", "artifact"]);
 
 export const tagSchema = z
   .object({
@@ -38,7 +42,10 @@ export const repositorySummarySchema = z
 export const repositorySchema = repositorySummarySchema.extend({
   readme: z.string().describe("Markdown, as its author wrote it"),
   immutable_tags: z.boolean(),
-  keep_last: z.int().nullable().describe("Collection removes all but this many of the newest tags"),
+  keep_last: z
+    .int()
+    .nullable()
+    .describe("Collection removes all but this many of the newest tags. Null leaves that to `forkd hub gc`"),
   unscanned_snapshots: z.int().describe("Snapshots that no publisher said had passed the secret scan"),
   created_at: apiTime,
   access: accessSchema.describe("What the caller may do here"),
@@ -53,7 +60,7 @@ export const repositoryChangeSchema = z.strictObject({
     .refine((text) => !text.includes("\0"), "must be text, without NUL characters")
     .optional(),
   immutable_tags: z.boolean().optional(),
-  keep_last: z.int().min(1).max(1_000_000).nullable().optional(),
+  keep_last: z.int().min(1).max(KEEP_ALL).nullable().optional(),
 });
 
 export const searchQuerySchema = pageQuerySchema.extend({

@@ -34,9 +34,9 @@ export function describeRemote(
   options: RegistryOptions,
 ): Promise<RemoteDetail> {
   return withRegistry(reference.host, options, async (registry) => {
-    const facts = (await registry.isHub())
-      ? await askCatalogue(registry, reference)
-      : await readIndexes(store, registry, reference);
+    const facts =
+      ((await registry.isHub()) && (await askCatalogue(registry, reference))) ||
+      (await readIndexes(store, registry, reference));
     const { links } = facts;
     const head = links.at(-1);
     const held = new Set(
@@ -58,11 +58,15 @@ export function describeRemote(
   });
 }
 
-async function askCatalogue(registry: Registry, reference: Reference): Promise<Facts> {
+/** Undefined for what is there but is no plain snapshot. Its manifest then tells what it is. */
+async function askCatalogue(registry: Registry, reference: Reference): Promise<Facts | undefined> {
   const path = `repositories/${reference.repository}/-/snapshots/${reference.version}`;
   const info = await callHub(registry, { method: "GET", path, answer: snapshotInfoSchema }).catch((error) => {
-    throw hasStatus(error, 404) ? noSuchManifest({ ...reference, host: registry.host }, error) : error;
+    if (!hasStatus(error, 404)) throw error;
+    if (!error.ociCodes.includes("NOT_FOUND"))
+      throw noSuchManifest({ ...reference, host: registry.host }, error);
   });
+  if (!info) return undefined;
   return {
     digest: info.digest,
     created_at_unix: Math.floor(Date.parse(info.pushed_at) / 1000),

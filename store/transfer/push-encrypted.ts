@@ -1,7 +1,6 @@
 import type { Digest } from "../../schemas/digest.js";
 import { exposureSchema } from "../../schemas/hub-api/snapshots.js";
 import { type BlobRef, blobsOf, EMPTY_CONFIG, MEDIA_TYPES } from "../../schemas/manifest.js";
-import type { WorkOptions } from "../../schemas/progress.js";
 import { formatReference, type Reference } from "../../schemas/reference.js";
 import type { Ciphertext } from "../encrypt/ciphertexts.js";
 import type { Encryption } from "../encrypt/keys.js";
@@ -11,7 +10,7 @@ import { callHub } from "../registry/call-hub.js";
 import type { Registry } from "../registry/registry.js";
 import type { Snapshot, Store } from "../types.js";
 import { runTogether } from "./run-together.js";
-import { commit, PARALLEL_UPLOADS } from "./send-snapshot.js";
+import { commit, PARALLEL_UPLOADS, type SendOptions } from "./send-snapshot.js";
 import { Tally, totalSize } from "./tally.js";
 
 /** Sends a snapshot as ciphertext. No plain byte is ever uploaded, whatever the registry claims to be public. */
@@ -20,7 +19,7 @@ export async function sendEncrypted(
   snapshot: Snapshot,
   registry: Registry,
   reference: Reference,
-  options: WorkOptions & { encryption: Encryption },
+  options: SendOptions & { encryption: Encryption },
 ): Promise<{ digest: Digest; uploadedBytes: number; reusedBytes: number }> {
   const { repository, version } = reference;
   const { isHub } = registry.transport;
@@ -53,7 +52,7 @@ export async function sendEncrypted(
   };
   await sendAll();
   await commit(
-    () => registry.putManifest(repository, version, manifestBytes, MEDIA_TYPES.manifest),
+    () => registry.putManifest(repository, version, manifestBytes, MEDIA_TYPES.manifest, options.headers),
     async () => {
       if (publicLinks > 0) await mountPublicLinks(registry, repository, snapshot);
       await sendAll();

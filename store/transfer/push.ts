@@ -10,7 +10,7 @@ import { withRegistry } from "../registry/with-registry.js";
 import { RULES_VERSION } from "../scan/rules.js";
 import { isKnownClean, refuseFindings, type ScanOptions, scan } from "../scan/scan.js";
 import type { Snapshot, Store } from "../types.js";
-import { type Publication, prepareRepository } from "./prepare-repository.js";
+import { type Publication, preparePublication } from "./publication.js";
 import { sendSnapshot } from "./send-snapshot.js";
 import { totalSize } from "./tally.js";
 
@@ -65,19 +65,19 @@ export async function pushHeld(
     // An encrypted push shows no link that is not public already.
     const shown = encryption ? { ...snapshot, links: [] } : snapshot;
     const beforePublishing = async () => refuseFindings((await scan(store, shown, options)).findings);
-    const visibility = await prepareRepository(registry, repository, shown, { ...options, beforePublishing });
+    const publication = await preparePublication(registry, repository, shown, {
+      ...options,
+      beforePublishing,
+    });
+    const sending = { signal, onProgress, headers: publication.headers };
     const send = async (): Promise<Pick<PushResult, "digest" | "uploadedBytes" | "reusedBytes">> => {
       if (encryption) {
         const { sendEncrypted } = await import("./push-encrypted.js");
-        return sendEncrypted(store, snapshot, registry, remote, { signal, onProgress, encryption });
+        return sendEncrypted(store, snapshot, registry, remote, { ...sending, encryption });
       }
-      const isScanned = await isKnownClean(store, snapshot, options);
-      const headers = isScanned ? { [SCANNED_HEADER]: String(RULES_VERSION) } : undefined;
-      const uploadedBytes = await sendSnapshot(store, snapshot, registry, remote, {
-        signal,
-        onProgress,
-        headers,
-      });
+      if (await isKnownClean(store, snapshot, options))
+        sending.headers[SCANNED_HEADER] = String(RULES_VERSION);
+      const uploadedBytes = await sendSnapshot(store, snapshot, registry, remote, sending);
       return {
         digest: snapshot.digest,
         uploadedBytes,
@@ -85,6 +85,7 @@ export async function pushHeld(
       };
     };
     const sent = await send();
+    const visibility = await publication.finish();
     // What was once pulled under this name would now be out of date.
     const name = formatReference(remote);
     if (await store.getTag(name)) await store.setTag(name, snapshot, { replace: true });

@@ -14,13 +14,18 @@ import { Tally, totalSize } from "./tally.js";
 export const PARALLEL_UPLOADS = 6;
 const COMMIT_ATTEMPTS = 5;
 
+export interface SendOptions extends WorkOptions {
+  /** Go with the manifest. */
+  headers: Record<string, string>;
+}
+
 /** Uploads or mounts each blob that the repository lacks, then commits the manifest. Returns the bytes uploaded. */
 export async function sendSnapshot(
   store: Store,
   snapshot: Snapshot,
   registry: Registry,
   reference: Reference,
-  options: WorkOptions & { headers?: Record<string, string> | undefined },
+  options: SendOptions,
 ): Promise<number> {
   const { repository } = reference;
   const { isHub } = registry.transport;

@@ -1,7 +1,8 @@
-import { stat, statfs } from "node:fs/promises";
+import { stat } from "node:fs/promises";
 import { ForkdError } from "../../schemas/errors.js";
 import { formatBytes } from "../../schemas/format-bytes.js";
 import type { BlobRef } from "../../schemas/manifest.js";
+import { checkSpace as checkFolder } from "../durable.js";
 import type { Store } from "../types.js";
 
 /** The bytes that are neither in the store nor in a partial download. */
@@ -15,24 +16,12 @@ export async function bytesToFetch({ blobs }: Store, wanted: BlobRef[]): Promise
 }
 
 export async function checkSpace(store: Store, wanted: BlobRef[]): Promise<void> {
-  const [needed, { bavail, bsize, blocks }] = await Promise.all([
-    bytesToFetch(store, wanted),
-    statfs(store.home),
-  ]);
-  // Some network and virtual file systems report no size at all.
-  if (blocks > 0 && needed > bavail * bsize) {
-    throw noSpace(
-      `the download needs ${formatBytes(needed)} in ${store.home}, where ${formatBytes(bavail * bsize)} is free`,
-    );
-  }
+  checkFolder(store.home, await bytesToFetch(store, wanted));
 }
 
 export async function diskFull(store: Store, wanted: BlobRef[], cause: unknown): Promise<ForkdError> {
   const needed = formatBytes(await bytesToFetch(store, wanted));
-  return noSpace(`the disk that holds ${store.home} is full, and the download needs ${needed} more`, cause);
-}
-
-function noSpace(message: string, cause?: unknown): ForkdError {
+  const message = `the disk that holds ${store.home} is full, and the download needs ${needed} more`;
   return new ForkdError("FORKD_NO_SPACE", message, {
     hint: "Free some space or move FORKD_HOME, and run the command again. What has arrived is kept, until `forkd prune`.",
     cause,

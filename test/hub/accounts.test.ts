@@ -3,7 +3,7 @@ import { afterEach, beforeAll, expect, it, vi } from "vitest";
 import { authenticate } from "../../hub/accounts/authenticate.js";
 import { beginSession } from "../../hub/accounts/sessions.js";
 import { noise } from "../support/snapshots.js";
-import { artifactOf, basic, Client, digestOf } from "./client.js";
+import { artifactOf, basic, Client, descriptorOf, digestOf } from "./client.js";
 import { HOUR, newHub, onEachDatabase } from "./fixture.js";
 
 const PASSWORD = "crème brûlée";
@@ -215,10 +215,25 @@ onEachDatabase("accounts", (backEnds) => {
     );
   });
 
-  it("lets a writer choose only a new repository's visibility, and outsiders only read a public one", async () => {
+  it("lets a writer publish only with a repository's first version, and outsiders only read a public one", async () => {
     const patch = (name, change) => bob.outcome("PATCH", `/api/v1/repositories/${name}`, change);
-    expect(await patch("team/open", { visibility: "public" })).toBe("200");
-    await bob.pushArtifact("team/open", "v1", ["open"]);
+    const publish = async (name, manifest) => {
+      for (const blob of ["{}", "open"]) await bob.pushBlob(name, blob);
+      return bob.outcome("PUT", `/v2/${name}/manifests/v1`, manifest, { "forkd-visibility": "public" });
+    };
+    expect(await patch("team/open", { visibility: "public" })).toBe("403 DENIED");
+    expect(await publish("team/open", artifactOf(["never sent"]))).toBe("400 MANIFEST_BLOB_UNKNOWN");
+    expect((await bob.api("GET", "/repositories/team/open")).visibility).toBe("private");
+    await bob.pushArtifact("team/open", undefined, ["signature"], {
+      subject: descriptorOf(artifactOf(["open"])),
+    });
+    for (const _ of ["first", "repeated"])
+      expect(await publish("team/open", artifactOf(["open"]))).toBe("201");
+
+    await alice.api("PATCH", "/repositories/team/prepared", { visibility: "private" });
+    for (const name of ["team/t", "team/prepared"])
+      expect(await publish(name, artifactOf(["open"]))).toBe("403 DENIED");
+    expect(await bob.tags("team/prepared")).toEqual([]);
     expect(await patch("team/open", { visibility: "public", description: "same" })).toBe("200");
     for (const change of [{ visibility: "public" }, { keep_last: 1 }, { immutable_tags: true }]) {
       expect(await patch("team/t", change)).toBe("403 DENIED");
@@ -268,6 +283,15 @@ onEachDatabase("accounts", (backEnds) => {
     await hub.admin.api("DELETE", "/accounts/frank");
     expect(await whoami(frank.token)).toBe("401 UNAUTHORIZED");
     expect(await hub.admin.outcome("DELETE", "/api/v1/accounts/admin")).toBe("409 CONFLICT");
+  });
+
+  it("hands an admin's repositories to a new account of their name only when asked", async () => {
+    await hub.admin.pushArtifact("grace/secret", "v1", []);
+    for (const kind of ["user", "organisation"]) {
+      const { outcome, error } = await hub.admin.call("POST", "/api/v1/accounts", { name: "grace", kind });
+      expect([outcome, error.message]).toEqual(["409 CONFLICT", expect.stringContaining("grace/secret")]);
+    }
+    await (await hub.user("grace", {}, { adopt: true })).pull("grace/secret", "v1");
   });
 
   it("takes no form that another site's page posts", async () => {

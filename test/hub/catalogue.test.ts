@@ -3,7 +3,7 @@ import * as api from "../../schemas/hub-api.js";
 import { until } from "../support/services.js";
 import { addSnapshot, makeChain, noise, TEST_PLATFORM, tempStore } from "../support/snapshots.js";
 import { bytesOf } from "../support/transfers.js";
-import { digestOf } from "./client.js";
+import { descriptorOf, digestOf } from "./client.js";
 import { newHub, onEachDatabase } from "./fixture.js";
 
 onEachDatabase("the catalogue", (backEnds) => {
@@ -159,8 +159,14 @@ onEachDatabase("the catalogue", (backEnds) => {
     expect(info.error.message).toMatch(/is an OCI artifact, not a snapshot/);
   });
 
-  it("keeps a description and a README as text, and counts pulls but not looks", async () => {
-    await alice.pushArtifact("alice/counted", "v1", []);
+  it("keeps a description and a README as text, and counts pulls but not looks or signatures", async () => {
+    const { manifest, digest } = await alice.pushArtifact("alice/counted", "v1", []);
+    const signature = await alice.pushArtifact("alice/counted", undefined, [], {
+      subject: descriptorOf(manifest),
+    });
+    const olderSignature = `${digest.replace(":", "-")}.sig`;
+    await alice.pushArtifact("alice/counted", olderSignature, ["signature"]);
+    for (const version of [signature.digest, olderSignature]) await alice.pull("alice/counted", version);
     const text = `<b>"x"</b>'; drop table tags; --`;
     await alice.api("PATCH", "/repositories/alice/counted", {
       description: ` ${text} `,

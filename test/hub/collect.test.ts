@@ -112,6 +112,19 @@ onEachBackEnd("collection", (backEnds) => {
     await admin.pull("a/b", pinned.digest);
   });
 
+  it("keeps what was pushed by digest after a tag has named it and gone, until it is deleted", async () => {
+    const { admin, collect } = await newHub(backEnds);
+    const digests = [];
+    for (const [layer, versions] of Object.entries({ before: [undefined, "v1"], after: ["v1", undefined] })) {
+      for (const version of versions) await admin.pushArtifact("a/b", version, [layer]);
+      digests.push(digestOf(artifactOf([layer])));
+    }
+    await admin.ok("DELETE", "/v2/a/b/manifests/v1");
+    expect(await collect()).toMatchObject(NOTHING);
+    for (const digest of digests) await admin.ok("DELETE", `/v2/a/b/manifests/${digest}`);
+    expect(await collect()).toMatchObject({ blobs: 3 });
+  });
+
   it("keeps the last N tags, with latest and the immutable ones", async () => {
     const { admin, collect, age } = await newHub(backEnds);
     for (const name of ["a/ruled", "a/plain"]) {

@@ -23,7 +23,9 @@ async function ok(line, options) {
 it("manages users, organisations and tokens of a hub that is serving", async () => {
   await ok("user add alice --password-stdin --quota 1GiB", { input: "a long password\r\n" });
   await hub.anonymous.api("POST", "/login", { username: "alice", password: "a long password" });
-  await ok("org add team");
+  await hub.admin.pushArtifact("team/early", "v1", []);
+  expectFailure(await hub.run(["org", "add", "team"]), "FORKD_HUB_REFUSED", /team\/early.*\n.*--adopt/);
+  await ok("org add team --adopt");
   await ok("org add-member team alice");
   expect((await ok("user list")).stdout).toMatch(/^admin +yes +none .*\nalice +no +1.0 GiB /m);
   expect((await ok("org show team --json")).json.members).toEqual([{ user: "alice", role: "write" }]);
@@ -49,6 +51,11 @@ it("manages users, organisations and tokens of a hub that is serving", async () 
     await hub.run(["token", "create", "--user", "nobody"]),
     "FORKD_HUB_REFUSED",
     /no user named nobody/,
+  );
+  expectFailure(
+    await hub.run(["org", "remove", "alice"]),
+    "FORKD_HUB_REFUSED",
+    /no organisation named alice/,
   );
   expect(hub.auditLines().at(-1)).toMatchObject({ action: "account.change", actor: "(operator)" });
 });
@@ -81,12 +88,27 @@ it("sets a repository's README and rules, locks a tag, and collects", async () =
   expect((await ok("usage --json")).json.stored_bytes).toBe(await hub.storedBytes());
 });
 
+it("exempts a repository from gc's rule, and removes a manifest by its digest", async () => {
+  const pushed = [];
+  for (const tag of ["v1", "v2"]) pushed.push(await hub.admin.pushArtifact("demo/all", tag, [tag]));
+  const expiring = async () => (await hub.collect({ keepLast: 1, dryRun: true })).tags;
+  expect((await ok("repository set demo/all --keep-last all")).stdout).toMatch(/tags kept: all\n/);
+  expect(await expiring()).toEqual([]);
+  await ok("repository set demo/all --keep-last default");
+  expect(await expiring()).toEqual(["demo/all:v1"]);
+  await ok(`tag remove demo/all@${pushed[0].digest}`);
+  expect(await hub.admin.tags("demo/all")).toEqual(["v2"]);
+});
+
 it("backs up a serving hub so that a copy serves the same, and fails verify on damage", async () => {
   const { digest } = await hub.admin.pushArtifact("demo/saved", "v1", ["precious"]);
   const copy = await newHubPlace();
   mkdirSync(copy.location.data);
   const file = join(copy.location.data, "hub.db");
-  await ok(["backup", file]);
+  expect((await ok(["backup", file, "--json"])).json).toEqual({
+    path: file,
+    size_bytes: statSync(file).size,
+  });
   expect(statSync(file).mode & 0o777).toBe(0o600);
   expectFailure(await hub.run(["backup", file]), "FORKD_BAD_INPUT", /exists already/);
   cpSync(join(hub.location.data, "storage"), join(copy.location.data, "storage"), { recursive: true });

@@ -1,11 +1,17 @@
 import { type Command, Option } from "commander";
+import type { Hub } from "../../../hub/hub.js";
 import { formatBytes } from "../../../schemas/format-bytes.js";
 import type { Account, AccountDetail } from "../../../schemas/hub-api.js";
 import { printLine, printTable } from "../../output.js";
-import { type HubFlags, operate, parseSize, withHubFlags } from "./shared.js";
+import { type HubFlags, operate, parseSize, type Services, withHubFlags } from "./shared.js";
 
-export interface QuotaFlags extends HubFlags {
+export interface AccountFlags extends HubFlags {
+  adopt?: boolean;
   quota?: number | "none";
+}
+
+export function adoptOption(): Option {
+  return new Option("--adopt", "hand over the repositories that admins have made under this name");
 }
 
 export function quotaOption(): Option {
@@ -15,12 +21,26 @@ export function quotaOption(): Option {
   ).argParser((typed) => (typed === "none" ? typed : parseSize(typed)));
 }
 
-export function quotaOf({ quota }: QuotaFlags): number | null | undefined {
+export function quotaOf({ quota }: AccountFlags): number | null | undefined {
   return quota === "none" ? null : quota;
 }
 
 export function formatQuota(bytes: number | null): string {
   return bytes === null ? "none" : formatBytes(bytes);
+}
+
+/** Users and organisations share their names, and `forkd hub org remove` must not take a user. */
+export function operateOnAccount<T>(
+  { name, kind }: Pick<Account, "name" | "kind">,
+  flags: HubFlags,
+  work: (services: Services, hub: Hub) => Promise<T>,
+  print: (result: T) => void,
+): Promise<void> {
+  const checkedWork: typeof work = async (s, hub) => {
+    await s.findAccount(hub.db.read, name.trim().toLowerCase(), kind);
+    return work(s, hub);
+  };
+  return operate(flags, checkedWork, print);
 }
 
 /** The subcommands that users and organisations have alike. */
@@ -46,13 +66,14 @@ export function addAccountCommands(command: Command, kind: Account["kind"]): voi
   withHubFlags(command.command("show <name>"))
     .description("show the quota, the use and any members")
     .action((name: string, flags: HubFlags) =>
-      operate(flags, (s, hub) => s.getAccount(hub, s.OPERATOR, name), printDetail),
+      operateOnAccount({ name, kind }, flags, (s, hub) => s.getAccount(hub, s.OPERATOR, name), printDetail),
     );
 
   withHubFlags(command.command("remove <name>").alias("rm"))
     .description("remove an account that owns no repository")
     .action((name: string, flags: HubFlags) =>
-      operate(
+      operateOnAccount(
+        { name, kind },
         flags,
         (s, hub) => s.deleteAccount(hub, s.OPERATOR, name),
         () => printLine(`Removed ${name}`),

@@ -11,9 +11,9 @@ export function define(command: Command): void {
     .action((file: string, flags: HubFlags) =>
       operate(
         flags,
-        async (s, hub) => ({ file: resolve(file), bytes: await s.backUpDatabase(hub, resolve(file)) }),
-        ({ file, bytes }) =>
-          printLine(`Wrote ${file} (${formatBytes(bytes)}). Copy the storage before the next gc.`),
+        async (s, hub) => ({ path: resolve(file), size_bytes: await s.backUpDatabase(hub, resolve(file)) }),
+        ({ path, size_bytes }) =>
+          printLine(`Wrote ${path} (${formatBytes(size_bytes)}). Copy the storage before the next gc.`),
       ),
     );
   addExamples(command, "forkd hub backup /backup/hub.db --data /var/lib/forkd-hub");

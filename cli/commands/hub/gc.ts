@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { formatBytes } from "../../../schemas/format-bytes.js";
-import { HUB_DEFAULTS } from "../../../schemas/hub-defaults.js";
+import { HUB_DEFAULTS, KEEP_ALL } from "../../../schemas/hub-defaults.js";
 import { integerIn } from "../../options.js";
 import { addExamples, printJson, printLine } from "../../output.js";
 import { type HubFlags, locationOf, parseDuration, withHubFlags } from "./shared.js";
@@ -19,8 +19,8 @@ export function define(command: Command): void {
     .option("--dry-run", "only report what would be removed")
     .option(
       "--keep-last <count>",
-      "remove all but the newest tags of each repository",
-      integerIn(1, 1_000_000),
+      "remove all but the newest tags of each repository that has no rule of its own",
+      integerIn(1, KEEP_ALL),
     )
     .option("--keep-untagged", "keep manifests whose tags have moved or gone")
     .action(async (flags: Flags) => {

@@ -1,7 +1,15 @@
 import { type Command, Option } from "commander";
 import type { Access } from "../../../schemas/hub-api.js";
 import { printLine } from "../../output.js";
-import { addAccountCommands, printAccounts, type QuotaFlags, quotaOf, quotaOption } from "./accounts.js";
+import {
+  type AccountFlags,
+  addAccountCommands,
+  adoptOption,
+  operateOnAccount,
+  printAccounts,
+  quotaOf,
+  quotaOption,
+} from "./accounts.js";
 import { addSubcommandExamples, type HubFlags, operate, withHubFlags } from "./shared.js";
 
 export function define(command: Command): void {
@@ -10,11 +18,17 @@ export function define(command: Command): void {
   withHubFlags(command.command("add <name>").alias("create"))
     .description("add an organisation, which owns the namespace of that name")
     .addOption(quotaOption())
-    .action((name: string, flags: QuotaFlags) =>
+    .addOption(adoptOption())
+    .action((name: string, flags: AccountFlags) =>
       operate(
         { ...flags, create: true },
         (s, hub) =>
-          s.createAccount(hub, s.OPERATOR, { name, kind: "organisation", quota_bytes: quotaOf(flags) }),
+          s.createAccount(hub, s.OPERATOR, {
+            name,
+            kind: "organisation",
+            quota_bytes: quotaOf(flags),
+            adopt: flags.adopt,
+          }),
         (account) => printLine(`Added the organisation ${account.name}`),
       ),
     );
@@ -22,8 +36,9 @@ export function define(command: Command): void {
   withHubFlags(command.command("set <name>"))
     .description("change an organisation's quota")
     .addOption(quotaOption().makeOptionMandatory())
-    .action((name: string, flags: QuotaFlags) =>
-      operate(
+    .action((name: string, flags: AccountFlags) =>
+      operateOnAccount(
+        { name, kind: "organisation" },
         flags,
         (s, hub) => s.changeAccount(hub, s.OPERATOR, name, { quota_bytes: quotaOf(flags) }),
         (account) => printAccounts([account]),

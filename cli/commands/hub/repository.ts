@@ -1,6 +1,7 @@
 import { createReadStream } from "node:fs";
 import { type Command, Option } from "commander";
 import type { Repository, Visibility } from "../../../schemas/hub-api.js";
+import { KEEP_ALL } from "../../../schemas/hub-defaults.js";
 import { unscannedWarning } from "../../../schemas/scan.js";
 import { integerIn } from "../../options.js";
 import { printLine } from "../../output.js";
@@ -12,7 +13,7 @@ interface Flags extends HubFlags {
   description?: string;
   readme?: string;
   immutableTags?: boolean;
-  keepLast?: number | "all";
+  keepLast?: number | "default";
 }
 
 const MAX_README_BYTES = 1 << 20;
@@ -33,8 +34,10 @@ export function define(command: Command): void {
     .option("--readme <file>", "Markdown for its page")
     .option("--immutable-tags", "let no tag move or be deleted")
     .option("--no-immutable-tags", "allow that again")
-    .option("--keep-last <count>", "the newest tags that collection keeps, or all", (typed) =>
-      typed === "all" ? typed : integerIn(1, 1_000_000)(typed),
+    .option(
+      "--keep-last <count>",
+      "the newest tags that collection keeps; all; or default, to follow gc",
+      parseKeepLast,
     )
     .action(async (name: string, flags: Flags) => {
       const change = {
@@ -43,7 +46,7 @@ export function define(command: Command): void {
         readme:
           flags.readme && (await readText(createReadStream(flags.readme), flags.readme, MAX_README_BYTES)),
         immutable_tags: flags.immutableTags,
-        keep_last: flags.keepLast === "all" ? null : flags.keepLast,
+        keep_last: flags.keepLast === "default" ? null : flags.keepLast,
       };
       const warn = (repository: Repository): Repository => {
         const warning = flags.visibility === "public" && unscannedWarning(repository);
@@ -74,13 +77,17 @@ export function define(command: Command): void {
   });
 }
 
+function parseKeepLast(typed: string): number | "default" {
+  if (typed === "default") return typed;
+  return typed === "all" ? KEEP_ALL : integerIn(1, KEEP_ALL)(typed);
+}
+
 function fold(name: string): string {
   return name.trim().toLowerCase();
 }
 
 function print({ name, visibility, description, pulls, immutable_tags, keep_last }: Repository): void {
+  const kept = keep_last === KEEP_ALL ? "all" : (keep_last ?? "all, unless gc has --keep-last");
   printLine(`${name} (${visibility})${description && `: ${description}`}`);
-  printLine(
-    `Pulls: ${pulls}, immutable tags: ${immutable_tags ? "yes" : "no"}, tags kept: ${keep_last ?? "all"}`,
-  );
+  printLine(`Pulls: ${pulls}, immutable tags: ${immutable_tags ? "yes" : "no"}, tags kept: ${kept}`);
 }

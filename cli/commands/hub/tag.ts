@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { parseReference } from "../../../schemas/reference.js";
+import { formatReference, parseReference } from "../../../schemas/reference.js";
 import { printLine } from "../../output.js";
 import { addSubcommandExamples, type HubFlags, operate, withHubFlags } from "./shared.js";
 
@@ -20,13 +20,15 @@ export function define(command: Command): void {
   }
 
   withHubFlags(command.command("remove <reference>").alias("rm"))
-    .description("delete a tag. Snapshots that derive from it stay whole")
+    .description(
+      "delete a tag, or with NAME@DIGEST a manifest and its tags. Snapshots that derive from it stay whole",
+    )
     .action((typed: string, flags: HubFlags) => {
       const { repository, version } = parseReference(typed);
       return operate(
         flags,
-        (s, hub) => s.deleteTag(hub, s.OPERATOR, repository, version),
-        () => printLine(`Removed ${repository}:${version}`),
+        (s, hub) => s.deleteVersion(hub, s.OPERATOR, repository, version),
+        () => printLine(`Removed ${formatReference({ host: undefined, repository, version })}`),
       );
     });
 

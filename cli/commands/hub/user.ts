@@ -1,10 +1,18 @@
 import type { Command } from "commander";
 import { printLine } from "../../output.js";
 import { readText } from "../../read-text.js";
-import { addAccountCommands, printAccounts, type QuotaFlags, quotaOf, quotaOption } from "./accounts.js";
+import {
+  type AccountFlags,
+  addAccountCommands,
+  adoptOption,
+  operateOnAccount,
+  printAccounts,
+  quotaOf,
+  quotaOption,
+} from "./accounts.js";
 import { addSubcommandExamples, type HubFlags, operate, withHubFlags } from "./shared.js";
 
-type Flags = QuotaFlags & { admin?: boolean; passwordStdin?: boolean };
+type Flags = AccountFlags & { admin?: boolean; passwordStdin?: boolean };
 
 const MAX_PASSWORD_BYTES = 8192;
 
@@ -18,8 +26,9 @@ export function define(command: Command): void {
 
   withSettings(command.command("add <name>").alias("create"))
     .description("add a user, who owns the namespace of that name")
+    .addOption(adoptOption())
     .action(async (name: string, flags: Flags) => {
-      const account = { name, ...(await settingsOf(flags)) };
+      const account = { name, adopt: flags.adopt, ...(await settingsOf(flags)) };
       await operate(
         { ...flags, create: true },
         (s, hub) => s.createAccount(hub, s.OPERATOR, account),
@@ -33,7 +42,8 @@ export function define(command: Command): void {
     .option("--no-admin", "take that right away")
     .action(async (name: string, flags: Flags) => {
       const settings = await settingsOf(flags);
-      await operate(
+      await operateOnAccount(
+        { name, kind: "user" },
         flags,
         (s, hub) => s.changeAccount(hub, s.OPERATOR, name, settings),
         (account) => printAccounts([account]),

@@ -2,7 +2,8 @@ import { isEncryptedManifest } from "../../../schemas/encrypted.js";
 import { formatBytes } from "../../../schemas/format-bytes.js";
 import { listSignatures } from "../../catalogue/signatures.js";
 import { getManifest, type StoredManifest } from "../../registry/manifests.js";
-import { Copyable, Meta, Section } from "../parts/basics.js";
+import { referenceWords } from "../commands.js";
+import { Command, Copyable, Meta, Section } from "../parts/basics.js";
 import { VersionTitle } from "../parts/repository.js";
 import { Signatures } from "../parts/signatures.js";
 import { manifestPath } from "../paths.js";
@@ -23,12 +24,10 @@ export async function manifestPage(visit: Visit): Promise<View> {
         <Meta items={[media_type, formatBytes(content.length)]} />
       </header>
       {isEncrypted && (
-        <p class="note">
-          This snapshot is encrypted, so the hub knows only the sizes of its blobs. Its readers fetch it with{" "}
-          <code>forkd pull</code>.
-        </p>
+        <p class="note">This snapshot is encrypted, so the hub knows only the sizes of its blobs.</p>
       )}
       <div class="commands">
+        {isEncrypted && <Command text={`forkd pull ${referenceWords(visit.origin, repository, version)}`} />}
         <Copyable text={digest} what="the digest" />
       </div>
       {isEncrypted && (

@@ -90,17 +90,17 @@ interface Usable {
 export function UseCommands({ origin, repository, version, kind, isBootable }: Usable) {
   const words = referenceWords(origin, repository, version);
   if (kind === "artifact") return null;
+  const isSnapshot = kind === "snapshot" || kind === "encrypted";
   return (
     <div class="commands">
-      <Command
-        text={kind === "snapshot" ? `forkd pull ${words}` : `forkd from-image ${words} --tag my-base`}
-      />
-      {kind === "snapshot" && isBootable && <Command text={`forkd fork -n 10 --tag ${words}`} />}
+      <Command text={isSnapshot ? `forkd pull ${words}` : `forkd from-image ${words} --tag my-base`} />
+      {isSnapshot && isBootable && <Command text={`forkd fork -n 10 --tag ${words}`} />}
     </div>
   );
 }
 
 export function platformOf({ kind, guest, arch }: Tag): string {
+  if (kind === "encrypted") return "Encrypted";
   if (kind !== "snapshot") return `OCI ${kind}`;
   return arch ? `${guest}/${arch}` : "Not bootable";
 }

@@ -93,6 +93,14 @@ describeWithPeers(["age", "age-keygen", "minio", "zstd"], "encryption", () => {
     await signRemote(author.store, parseReference("demo/app"), privateKey, { env: author.env });
     const page = await (await fetch(`${hub.url}/r/demo/app/-/snapshots/latest`)).text();
     expect(page).toMatch(/is encrypted.*Signed by/s);
+    for (const html of [page, await (await fetch(`${hub.url}/r/demo/app`)).text()])
+      expect(html).toContain(`forkd pull ${hub.host}/demo/app:latest`);
+    const [found] = (await author.json(["search", "demo", "app"])).repositories;
+    expect(found.latest).toMatchObject({
+      kind: "encrypted",
+      bytes: first.uploaded_bytes + first.reused_bytes,
+    });
+    expectFailure(await author.run(["snapshot-info", "demo/app"]), "FORKD_CANNOT_DECRYPT", /is encrypted/);
 
     const user = await newUser(hub.url);
     await writePolicy(user.env, [{ namespace: "*", keys: [publicKey], allowUnsigned: false }]);

@@ -129,4 +129,25 @@ describe("publishing", async () => {
     await user.push(snapshot, "demo/scanned");
     expect(await makePublic("demo/scanned")).toMatchObject({ code: 0, stderr: "" });
   });
+
+  it("does not warn about the very snapshot that a public push has just scanned", async () => {
+    const user = await publisher();
+    const warnings = async (snapshot, reference) => {
+      const notices = [];
+      await user.push(snapshot, reference, {
+        isPublic: true,
+        onProgress: ({ message }) => notices.push(message),
+      });
+      return notices.filter((message) => message?.startsWith("Warning"));
+    };
+    const [same, old, fresh] = await Promise.all(
+      [4, 5, 6].map((seed) => memory(user.store, pagesWith(seed, 2))),
+    );
+    await user.push(same, "demo/same");
+    expect(await warnings(same, "demo/same")).toEqual([]);
+    await user.push(old, "demo/mixed:old");
+    expect(await warnings(fresh, "demo/mixed")).toEqual([
+      expect.stringContaining("1 snapshot that no publisher"),
+    ]);
+  });
 });

@@ -6,10 +6,11 @@ import { beforeAll, describe, expect, it, onTestFinished } from "vitest";
 import { shortDigest } from "../../../schemas/digest.js";
 import { localHubRecordPath } from "../../../schemas/local-hub.js";
 import { MAX_DEPTH } from "../../../schemas/manifest.js";
+import { Client } from "../../hub/client.js";
 import { startDockerRegistry } from "../../support/docker-registry.js";
 import { startTestHub } from "../../support/hub.js";
 import { describeWithPeers, findPeer } from "../../support/peers.js";
-import { faultyFront, forwardProxy, serve } from "../../support/servers.js";
+import { faultyFront, forwardProxy, refuse, serve } from "../../support/servers.js";
 import { fingerprints, flipByte, makeChain, restoredFiles, TEST_PLATFORM } from "../../support/snapshots.js";
 import { tempDir } from "../../support/temp.js";
 import { onTerminal } from "../../support/terminal.js";
@@ -163,6 +164,34 @@ describe("push --public", () => {
     expect(stderr).toContain(`link ${middle} of secret/numpy`);
     expect(stdout).toContain("open/pandas:latest (public)");
     await (await newUser(hub.url)).pull("open/pandas");
+  });
+
+  it("changes neither visibility nor description if the push fails", async () => {
+    const { author, base, numpy } = await newAuthor("failing");
+    await author.push(base.snapshot, "failing/app:v1", { description: "before" });
+    const front = await faultyFront(hub.url, (req, res) =>
+      req.method === "PUT" && req.url.includes("/manifests/") ? refuse(res, 403, "DENIED") : false,
+    );
+    const options = { hub: front.url, isPublic: true, description: "after" };
+    await expect(author.push(numpy.snapshot, "failing/app:v2", options)).rejects.toThrow(/403/);
+    const settings = () => new Client(hub.url, hub.token).api("GET", "/repositories/failing/app");
+    expect(await settings()).toMatchObject({ visibility: "private", description: "before" });
+    await author.push(numpy.snapshot, "failing/app:v2", { ...options, hub: hub.url });
+    expect(await settings()).toMatchObject({ visibility: "public", description: "after" });
+  });
+
+  it("lets a writer publish a new repository, and tells them before any upload that an old one is not theirs to", async () => {
+    const { author, base, numpy } = await newAuthor("writer");
+    const { secret: token } = await new Client(hub.url, hub.token).api("POST", "/tokens", { scope: "write" });
+    expect((await author.push(base.snapshot, "writer/new", { token, isPublic: true })).visibility).toBe(
+      "public",
+    );
+    await author.push(base.snapshot, "writer/old", { token });
+    const before = await hub.storedBytes();
+    await expect(author.push(numpy.snapshot, "writer/old", { token, isPublic: true })).rejects.toThrow(
+      /only its admins/,
+    );
+    expect(await hub.storedBytes()).toBe(before);
   });
 
   it("counts the ancestors of a repository's earlier versions too", async () => {
