@@ -47,8 +47,12 @@ export function openDirectory(root: string): Storage {
       if (!file) return undefined;
       try {
         const { size } = await file.stat();
-        const highWaterMark = Math.min(READ_BYTES, size + 1);
-        return { body: file.createReadStream({ ...range, highWaterMark }), objectSize: size };
+        // With an end, the stream finishes at its last byte, and not after one more read.
+        const whole = { end: Math.max(0, size - 1) };
+        return {
+          body: file.createReadStream({ ...(range ?? whole), highWaterMark: READ_BYTES }),
+          objectSize: size,
+        };
       } catch (error) {
         await file.close();
         throw error;

@@ -32,10 +32,7 @@ onEachDatabase("search", (backEnds) => {
         await refreshRepository(tx, name, { ...columns, is_listed: 1 });
       }
     });
-    await hub.admin.api("PATCH", "/repositories/team/never-pushed", {
-      visibility: "public",
-      description: "common rare",
-    });
+    await hub.admin.api("PATCH", "/repositories/team/never-pushed", { description: "common rare" });
   });
 
   async function searchAll(client, query, cursor = "") {

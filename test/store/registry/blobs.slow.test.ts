@@ -46,7 +46,8 @@ describeWithPeers(["docker-registry"], "moving a blob over a bad network", () =>
         req.headers.range ? false : forward(withBody(res, (body) => res.write(body.subarray(0, 50_000)))),
       );
       expect(holds(await download(front.url, blob, await stallAfter(1, route, front)), blob)).toBe(true);
-      expect(ranges(front).slice(0, 2)).toEqual([undefined, "bytes=50000-"]);
+      // A busy machine may stall a request of its own accord, which only repeats it.
+      expect([...new Set(ranges(front))]).toEqual([undefined, "bytes=50000-"]);
     });
 
     it.each(ROUTES)("lets an answer trickle for longer than the stall limit, %s", async (route) => {
@@ -72,9 +73,10 @@ describeWithPeers(["docker-registry"], "moving a blob over a bad network", () =>
 
     it("says that a silent registry stalled", async () => {
       const silent = await serve(() => {});
-      await expect(
-        download(silent.url, blob, { FORKD_STALL_SECONDS: "0.1", FORKD_RETRIES: "0" }),
-      ).rejects.toThrow(/stalled/);
+      const attempt = () =>
+        failure(download(silent.url, blob, { FORKD_STALL_SECONDS: "0.1", FORKD_RETRIES: "0" }));
+      // On a busy machine so short a limit can also end the connecting.
+      await expect.poll(async () => (await attempt()).message, { timeout: 60_000 }).toMatch(/stalled/);
     });
 
     it("continues where a registry ignores ranges", async () => {

@@ -11,7 +11,16 @@ import { startDockerRegistry } from "../../support/docker-registry.js";
 import { startTestHub } from "../../support/hub.js";
 import { describeWithPeers, findPeer } from "../../support/peers.js";
 import { faultyFront, forwardProxy, refuse, serve } from "../../support/servers.js";
-import { fingerprints, flipByte, makeChain, restoredFiles, TEST_PLATFORM } from "../../support/snapshots.js";
+import {
+  fingerprints,
+  flipByte,
+  makeChain,
+  noise,
+  PAGE,
+  restoredFiles,
+  TEST_PLATFORM,
+  withLease,
+} from "../../support/snapshots.js";
 import { tempDir } from "../../support/temp.js";
 import { onTerminal } from "../../support/terminal.js";
 import { bytesOf, expectFailure, newUser } from "../../support/transfers.js";
@@ -133,13 +142,20 @@ it("continues an upload at the hub's offset when a chunk's answer is lost", asyn
 
 it("moves the deepest chain there may be, without a warning", async () => {
   const author = await newUser(hub.url, { FORKD_HUB_TOKEN: hub.token });
-  const tags = Array.from({ length: MAX_DEPTH + 1 }, (_, depth) => `depth-${depth}`);
-  const last = (await makeChain(author.store, { tags, pages: 1, seed: "deep" })).at(-1);
+  const files = (depth) => ({ "memory.bin": { kind: "bytes", data: noise(`deep ${depth}`, PAGE) } });
+  await withLease(author.store, async (lease) => {
+    let parent;
+    for (let depth = 0; depth <= MAX_DEPTH; depth++)
+      parent = await lease.addLink({ parent, files: files(depth), recipe: [{ kind: "import" }] });
+    await author.store.setTag("chain", parent);
+  });
   const reader = await newUser(hub.url, { FORKD_HUB_TOKEN: hub.token });
-  const pushed = await author.ok(["push", "--tag", last.tag, "deep/chain"]);
+  const pushed = await author.ok(["push", "deep/chain"]);
   const pulled = await reader.ok(["pull", "deep/chain", "--restore"]);
   expect(pushed.stderr + pulled.stderr).not.toMatch(/warning/i);
-  expect(await reader.exported("deep/chain")).toEqual(fingerprints(last.files));
+  expect(await reader.exported("deep/chain")).toEqual(
+    fingerprints({ "memory.bin": files(MAX_DEPTH)["memory.bin"].data }),
+  );
 });
 
 describe("push --public", () => {
