@@ -1,4 +1,4 @@
-export type Limiter = <T>(work: () => Promise<T>) => Promise<T>;
+type Limiter = <T>(work: () => Promise<T>) => Promise<T>;
 
 /** Runs at most `slots` pieces of work at once, in the order of their arrival. */
 export function limitTo(slots: number): Limiter {

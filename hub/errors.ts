@@ -28,7 +28,7 @@ const STATUS_OF = {
   UNAVAILABLE: 503,
 } as const;
 
-export type Reason = keyof typeof STATUS_OF;
+type Reason = keyof typeof STATUS_OF;
 
 const CODE_OF: Record<number, ErrorCode> = {
   400: "FORKD_BAD_INPUT",

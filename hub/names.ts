@@ -2,6 +2,9 @@ import { type Digest, isDigest } from "../schemas/digest.js";
 import { isRepositoryName, isVersionTag, MAX_REPOSITORY_LENGTH } from "../schemas/reference.js";
 import { HubError, quoted } from "./errors.js";
 
+/** Matches a name with its slashes. What follows it in a path starts with `/-/`, which no name has. */
+export const REPOSITORY_IN_PATH = "(?:(?!/-/).)+";
+
 export function checkRepositoryName(name: string): void {
   if (isRepositoryName(name)) return;
   throw new HubError("NAME_INVALID", `${quoted(name)} is not a repository's name`, {

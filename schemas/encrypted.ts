@@ -12,7 +12,7 @@ export const ENCRYPTED_TYPES = {
   plain: "application/vnd.forkd.encrypted-snapshot.public.v1+zstd",
 } as const;
 
-export const MAX_CONTENTS_BYTES = 16 << 20;
+const MAX_CONTENTS_BYTES = 16 << 20;
 
 const blobSchema = z.object({ digest: digestSchema, size: z.int().positive() });
 

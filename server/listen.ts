@@ -29,7 +29,7 @@ export interface ListenOptions {
   errorCode: ErrorCode;
 }
 
-export interface Listener {
+interface Listener {
   /** Reaches the server from its own machine. */
   url: string;
   port: number;

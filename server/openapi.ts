@@ -18,7 +18,7 @@ export interface Operation {
   bytes?: "request" | "answer";
 }
 
-export interface ApiFacts {
+interface ApiFacts {
   root: string;
   title: string;
   description: string;

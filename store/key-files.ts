@@ -2,7 +2,7 @@ import { createReadStream } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { ForkdError, hasErrno } from "../schemas/errors.js";
-import { decodeText } from "./registry/read-config-file.js";
+import { decodeText } from "./decode-text.js";
 import type { Environment } from "./registry/settings.js";
 
 const MAX_BYTES = 1 << 20;

@@ -4,6 +4,7 @@ import { hubOption, jsonOption } from "../options.js";
 import { addExamples, printJson, printLine } from "../output.js";
 import { showProgress } from "../progress.js";
 import { ask } from "../prompt.js";
+import { readText } from "../read-text.js";
 
 const MAX_SECRET_BYTES = 64 << 10;
 
@@ -56,16 +57,7 @@ async function readSecret(what: string): Promise<string> {
 }
 
 async function readLine(): Promise<string> {
-  const { decodeText } = await import("../../store/registry/read-config-file.js");
-  let bytes = Buffer.alloc(0);
-  for await (const chunk of process.stdin) {
-    bytes = Buffer.concat([bytes, chunk]);
-    if (bytes.length > MAX_SECRET_BYTES) {
-      throw new ForkdError("FORKD_LIMIT", `the input is longer than ${MAX_SECRET_BYTES} bytes`, {
-        hint: "Pipe in only the token or password.",
-      });
-    }
-  }
+  const text = await readText(process.stdin, "the input", MAX_SECRET_BYTES);
   // Spaces may be part of a password, but line ends around it are not.
-  return decodeText(bytes).replace(/^[\r\n]+|[\r\n]+$/g, "");
+  return text.replace(/^[\r\n]+|[\r\n]+$/g, "");
 }

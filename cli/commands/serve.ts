@@ -5,9 +5,9 @@ import { DAEMON_DEFAULTS } from "../../schemas/daemon-defaults.js";
 import { ignoreLegacyFlags } from "../legacy-flags.js";
 import { hubOption, integerIn, jsonOption } from "../options.js";
 import { addExamples, printLine } from "../output.js";
+import { parseDuration } from "../quantities.js";
 import { readText } from "../read-text.js";
 import { stopSignal, tlsOf } from "../serving.js";
-import { parseDuration } from "./hub/shared.js";
 
 interface Flags extends DaemonOptions {
   tokenFile?: string;

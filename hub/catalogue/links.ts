@@ -16,7 +16,7 @@ import { checkDigest } from "../names.js";
 const MAX_HOLDERS = 20;
 
 /** A manifest whose chain holds a link, at `position`. */
-export interface Place {
+interface Place {
   repository: string;
   manifest: Digest;
   position: number;

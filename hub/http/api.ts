@@ -2,6 +2,7 @@ import * as api from "../../schemas/hub-api.js";
 import { localHubProof } from "../../schemas/local-hub.js";
 import { MAX_LINKS, MAX_MANIFEST_BYTES } from "../../schemas/manifest.js";
 import { MAX_REPOSITORY_LENGTH } from "../../schemas/reference.js";
+import { sendJson } from "../../server/messages.js";
 import { describeOperations, type OpenApiDocument } from "../../server/openapi.js";
 import { checked } from "../errors.js";
 import type { Hub } from "../hub.js";
@@ -9,7 +10,7 @@ import { listAuditEvents } from "../operations/audit-events.js";
 import { getStorageFigures } from "../operations/figures.js";
 import { accountEndpoints, tokenEndpoints } from "./account-endpoints.js";
 import { repositoryEndpoints, snapshotEndpoints } from "./catalogue-endpoints.js";
-import { type HttpSettings, type HubApp, sendJson } from "./context.js";
+import type { HttpSettings, HubApp } from "./context.js";
 import { API_ROOT, addEndpoints, type Endpoint, endpoint } from "./endpoint.js";
 
 /** Adds /api/v1. Returns a function that gives its OpenAPI document. */

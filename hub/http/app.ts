@@ -2,20 +2,21 @@ import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { Hono } from "hono";
 import { routePath } from "hono/route";
 import { PatternRouter } from "hono/router/pattern-router";
+import { sendJson } from "../../server/messages.js";
 import { HubError, toHubError } from "../errors.js";
 import type { Hub } from "../hub.js";
-import { CLAIM_KEY } from "../storage/claim.js";
 import { addSite, type SendErrorPage } from "../web/site.js";
 import { addApi } from "./api.js";
 import { answerTokenRequest, callerOf, challenge, TOKEN_PATH } from "./authorization.js";
-import { addDownloadRoutes, addUploadRoutes } from "./blob-routes.js";
+import { addBlobRoutes } from "./blob-routes.js";
 import { clientAddress } from "./client-view.js";
-import { type HttpSettings, type HubApp, type HubContext, type HubEnv, send, sendJson } from "./context.js";
-import { addDiscoveryRoutes, addManifestRoutes } from "./manifest-routes.js";
+import type { HttpSettings, HubApp, HubContext, HubEnv } from "./context.js";
+import { addDiscoveryRoutes } from "./discovery-routes.js";
+import { addManifestRoutes } from "./manifest-routes.js";
 import { createMetrics, type Metrics } from "./metrics.js";
+import { addProbes } from "./probes.js";
 import { RateLimiter } from "./rate-limiter.js";
-
-const READINESS_TIMEOUT_MS = 5000;
+import { addUploadRoutes } from "./upload-routes.js";
 
 export function createApp(hub: Hub, settings: HttpSettings): HubApp {
   // The one router of Hono's that matches a name of any depth, whatever its parts are called.
@@ -48,50 +49,13 @@ export function createApp(hub: Hub, settings: HttpSettings): HubApp {
   });
   addManifestRoutes(app, hub);
   addUploadRoutes(app, hub, metrics);
-  addDownloadRoutes(app, hub, settings, metrics);
+  addBlobRoutes(app, hub, settings, metrics);
   addDiscoveryRoutes(app, hub);
   const sendErrorPage = addSite(app, hub, settings, addApi(app, hub, settings));
 
   app.notFound((c) => sendError(c, hub, settings, noRoute(app, c), sendErrorPage));
   app.onError((error, c) => sendError(c, hub, settings, toHubError(error), sendErrorPage));
   return app;
-}
-
-/** These need no token and count against no limit, so that a busy hub is not taken for a dead one. */
-function addProbes(app: HubApp, hub: Hub, settings: HttpSettings, metrics: Metrics): void {
-  app.get("/healthz", (c) => sendJson(c, 200, { status: "ok" }));
-
-  let probing: Promise<Record<string, boolean>> | undefined;
-  const probe = async () => {
-    const [database, storage] = await Promise.all([
-      answers(hub.db.readPrepared("select 1 from hub", [])),
-      answers(hub.storage.sizeOf(CLAIM_KEY)),
-    ]).finally(() => {
-      probing = undefined;
-    });
-    return { database, storage };
-  };
-  app.get("/readyz", async (c) => {
-    probing ??= probe();
-    const checks = { ...(await probing), serving: !settings.isStopping() };
-    const ready = Object.values(checks).every(Boolean);
-    return sendJson(c, ready ? 200 : 503, { ready, ...checks });
-  });
-
-  app.get("/metrics", async (c) => {
-    const { registry } = metrics;
-    return send(c, 200, { "content-type": registry.contentType }, await registry.metrics());
-  });
-}
-
-function answers(question: Promise<unknown>): Promise<boolean> {
-  return new Promise((resolve) => {
-    const timer = setTimeout(resolve, READINESS_TIMEOUT_MS, false);
-    question
-      .then(Boolean, () => false)
-      .then(resolve)
-      .finally(() => clearTimeout(timer));
-  });
 }
 
 function observe(c: HubContext, { log }: Hub, metrics: Metrics): void {

@@ -1,10 +1,11 @@
+import { sendJson } from "../../server/messages.js";
 import { anonymous, type Caller } from "../accounts/access.js";
 import { authenticate, isToken } from "../accounts/authenticate.js";
 import { beginSession } from "../accounts/sessions.js";
 import { HubError } from "../errors.js";
 import type { Hub } from "../hub.js";
 import { publicOrigin } from "./client-view.js";
-import { type HttpSettings, type HubContext, sendJson } from "./context.js";
+import type { HttpSettings, HubContext } from "./context.js";
 
 export const TOKEN_PATH = "/auth/token";
 

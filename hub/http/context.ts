@@ -5,8 +5,6 @@ import { type BodyRefusals, chunksOfBody, readWholeBody } from "../../server/mes
 import type { Caller } from "../accounts/access.js";
 import { HubError } from "../errors.js";
 
-export { contentLength, send, sendJson } from "../../server/messages.js";
-
 export interface HubEnv {
   Bindings: HttpBindings;
   Variables: {

@@ -1,15 +1,15 @@
 import type { z } from "zod";
 import { type EndpointOf, isSentAsJson, parseJsonBody, routeOf } from "../../server/endpoint.js";
+import { send, sendJson } from "../../server/messages.js";
 import type { Caller } from "../accounts/access.js";
 import type { Download } from "../catalogue/pack.js";
 import { HubError } from "../errors.js";
-import { type HubApp, type HubContext, readBody, refusals, send, sendJson } from "./context.js";
-import { sendDownload } from "./download.js";
+import { REPOSITORY_IN_PATH } from "../names.js";
+import { type HubApp, type HubContext, readBody, refusals } from "./context.js";
+import { sendDownload } from "./send-download.js";
 
 export const API_ROOT = "/api/v1";
 const MAX_BODY_BYTES = 1 << 20;
-/** `{repository}` takes a name with its slashes, so what follows it starts with `/-/`, which no name has. */
-const PARAMETER_PATTERNS = { repository: "(?:(?!/-/).)+" };
 
 /**
  * `query` and `body` are as the client sent them: the service checks them, after the caller's access.
@@ -33,7 +33,7 @@ export function endpoint<
 
 export function addEndpoints(app: HubApp, endpoints: Endpoint[]): void {
   for (const { method, path, body, answer, bytes, status = 200, handle } of endpoints) {
-    app.on(method, API_ROOT + routeOf(path, PARAMETER_PATTERNS), async (c) => {
+    app.on(method, API_ROOT + routeOf(path, { repository: REPOSITORY_IN_PATH }), async (c) => {
       const request = { caller: c.var.caller, params: c.req.param(), query: c.req.query() };
       const result = await handle({ ...request, body: body && (await readJson(c)) });
       if (bytes) return sendDownload(c, result as Download);

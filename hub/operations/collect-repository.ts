@@ -12,7 +12,7 @@ export interface Rules {
   keepUntagged: boolean;
 }
 
-export interface Swept {
+interface Swept {
   tags: string[];
   manifests: number;
   /** No longer held by this repository. Others may still hold them. */

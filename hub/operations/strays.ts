@@ -6,7 +6,7 @@ import type { StoredObject, UnfinishedWrite } from "../storage/storage.js";
 const KEYS_AT_ONCE = 300;
 
 /** What killed processes left in the storage. */
-export interface Strays {
+interface Strays {
   objects: StoredObject[];
   writes: UnfinishedWrite[];
 }

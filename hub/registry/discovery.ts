@@ -9,7 +9,7 @@ export interface Slice {
   count: number;
 }
 
-export interface Referrer {
+interface Referrer {
   mediaType: string;
   digest: Digest;
   size: number;

@@ -25,7 +25,7 @@ export function isObjectKey(key: string): boolean {
   return /^(blobs\/[0-9a-f]{2}\/[0-9a-f]{64}|uploads\/[0-9a-f]{32})\.[0-9a-f]{16}$/.test(key);
 }
 
-export interface NewObject {
+interface NewObject {
   key: string;
   /** The upload that collection must spare meanwhile. */
   upload: string | null;

@@ -17,7 +17,7 @@ import { type InspectedLink, inspectLinks, oneLine, parseSnapshot } from "./insp
 import { withinQuota } from "./quota.js";
 import { moveTag } from "./tags.js";
 
-export interface ManifestPush {
+interface ManifestPush {
   repository: string;
   /** A tag, or the manifest's digest. */
   version: string;

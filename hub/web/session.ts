@@ -10,7 +10,7 @@ import type { Hub } from "../hub.js";
 export const SESSION_SECONDS = 7 * 86_400;
 export const FORM_TOKEN_FIELD = "form_token";
 
-export interface Session {
+interface Session {
   caller: Caller;
   formToken: string | undefined;
 }

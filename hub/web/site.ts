@@ -1,12 +1,14 @@
 import { getCookie } from "hono/cookie";
 import { MAX_README_LENGTH } from "../../schemas/hub-api.js";
+import { send } from "../../server/messages.js";
 import type { OpenApiDocument } from "../../server/openapi.js";
 import { anonymous } from "../accounts/access.js";
 import type { HubError } from "../errors.js";
 import { publicOrigin } from "../http/client-view.js";
-import { type HttpSettings, type HubApp, type HubContext, readBody, send } from "../http/context.js";
-import { sendDownload } from "../http/download.js";
+import { type HttpSettings, type HubApp, type HubContext, readBody } from "../http/context.js";
+import { sendDownload } from "../http/send-download.js";
 import type { Hub } from "../hub.js";
+import { REPOSITORY_IN_PATH } from "../names.js";
 import { errorPage } from "./pages/error.js";
 import { renderDocument } from "./parts/document.js";
 import { SIGN_IN } from "./paths.js";
@@ -71,7 +73,7 @@ export function addSite(
 
   for (const [route, page] of Object.entries(PAGES)) {
     const [method = "", path = ""] = route.split(" ");
-    app.on(method, path.replace(":repository", ":repository{(?:(?!/-/).)+}"), async (c) => {
+    app.on(method, path.replace(":repository", `:repository{${REPOSITORY_IN_PATH}}`), async (c) => {
       const visit = beginVisit(c);
       await identify(c, visit);
       visit.params = c.req.param();

@@ -14,10 +14,6 @@ export function plural(count: number, one: string, many = `${one}s`): string {
   return `${formatCount(count)} ${count === 1 ? one : many}`;
 }
 
-export function shortDigest(digest: string): string {
-  return digest.slice("sha256:".length, "sha256:".length + 12);
-}
-
 /** Such as `3 days ago` or `in 2 months`. */
 export function relativeTime(time: string, now = Date.now()): string {
   const seconds = (now - Date.parse(time)) / 1000;

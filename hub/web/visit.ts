@@ -42,7 +42,7 @@ export interface Bytes {
   headers: OutgoingHttpHeaders;
 }
 
-export interface Attachment {
+interface Attachment {
   download: Download;
   headers?: OutgoingHttpHeaders;
 }

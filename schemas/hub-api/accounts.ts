@@ -58,7 +58,7 @@ export const accountChangeSchema = z.strictObject({
 
 export const memberChangeSchema = z.strictObject({ role: accessSchema });
 
-export const tokenSchema = z
+const tokenSchema = z
   .object({
     id: z.string(),
     user: z.string(),

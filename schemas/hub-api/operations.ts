@@ -31,7 +31,7 @@ export const storageFiguresSchema = z.object({
     .describe("The 100 largest"),
 });
 
-export const auditEventSchema = z
+const auditEventSchema = z
   .object({
     time: apiTime,
     action: z.string().describe("Such as manifest.push or token.create"),

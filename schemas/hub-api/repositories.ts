@@ -27,7 +27,7 @@ export const tagSchema = z
   })
   .meta({ id: "Tag" });
 
-export const repositorySummarySchema = z
+const repositorySummarySchema = z
   .object({
     name: z.string(),
     owner: z.string(),

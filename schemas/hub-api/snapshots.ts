@@ -11,7 +11,7 @@ const holderSchema = z
   .object({ repository: z.string(), tag: z.string().nullable(), digest: apiDigest })
   .meta({ id: "Holder" });
 
-export const linkSummarySchema = z
+const linkSummarySchema = z
   .object({
     id: apiDigest,
     parent: apiDigest.nullable(),

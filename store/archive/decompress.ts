@@ -10,7 +10,7 @@ const CHUNK = 2 ** 20;
 
 type Chunks = AsyncIterable<Buffer>;
 
-export interface DecompressOptions {
+interface DecompressOptions {
   /** Names the file in errors. */
   label: string;
   errors: ArchiveErrors;

@@ -22,7 +22,7 @@ interface Budget {
   spend(bytes: number): void;
 }
 
-export interface TarOptions {
+interface TarOptions {
   /** Names the archive in errors. */
   label: string;
   errors: ArchiveErrors;

@@ -12,7 +12,7 @@ import { type Ciphertext, Ciphertexts } from "./ciphertexts.js";
 import { CRYPT_THREADS } from "./crypt-file.js";
 import type { Encryption } from "./keys.js";
 
-export interface Sealed {
+interface Sealed {
   manifestBytes: Uint8Array;
   /** All that has to be uploaded. The public links' blobs are not among them. */
   ciphertexts: Ciphertext[];

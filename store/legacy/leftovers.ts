@@ -4,7 +4,7 @@ import { bytesOnDisk } from "../prune.js";
 
 const LEFTOVER = /^forkd-(fork|parent|unpack|pull)-/;
 
-export interface Leftover {
+interface Leftover {
   path: string;
   bytes: number;
   inUse: boolean;

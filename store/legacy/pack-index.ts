@@ -1,10 +1,10 @@
 import { z } from "zod";
 import { ForkdError } from "../../schemas/errors.js";
 import { formatBytes } from "../../schemas/format-bytes.js";
+import { decodeText } from "../decode-text.js";
 import { quoted } from "../pack/errors.js";
 import { sha256Schema } from "../pack/pack-manifest.js";
 import type { Input } from "../pack/source.js";
-import { decodeText } from "../registry/read-config-file.js";
 
 const MAX_INDEX_BYTES = 4 << 20;
 const MAX_NAMES_SHOWN = 10;

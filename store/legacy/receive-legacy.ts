@@ -23,7 +23,7 @@ const SECOND_DISK = "sidecar.ext4";
 
 type Sidecar = NonNullable<LegacyManifest["rootfs"]>;
 
-export interface LegacyJob extends WorkOptions {
+interface LegacyJob extends WorkOptions {
   lease: Lease;
   arrived: Arrived;
   source: PackSource;

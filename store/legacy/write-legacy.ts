@@ -36,7 +36,7 @@ interface Link {
   mended?: string;
 }
 
-export interface LegacyPlan extends PackLabels, WorkOptions {
+interface LegacyPlan extends PackLabels, WorkOptions {
   snapshot: Snapshot;
   format: "v1" | "v2";
   /** Stores a file beside the pack. Without it, the disk goes into the pack. */

@@ -5,7 +5,7 @@ const MIB = 2 ** 20;
 const GIB = 2 ** 30;
 
 /** Something that an untrusted pack uses up. */
-export interface Allowance {
+interface Allowance {
   spend(bytes: number): void;
   /** Refuses at once a claim that `spend` would refuse later. Without the pack's size, it cannot tell. */
   expect(bytes: number): void;

@@ -23,7 +23,7 @@ import { type Arrived, type Receiver, requireFile, wrongSize } from "./read-pack
 /** The OCI layout's own files are for other tools. */
 const LAYOUT_FILES = ["oci-layout", "index.json", blobMemberName(EMPTY_CONFIG.digest)];
 
-export interface ReceiveJob {
+interface ReceiveJob {
   store: Store;
   lease: Lease;
   arrived: Arrived;

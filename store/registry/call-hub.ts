@@ -6,7 +6,7 @@ import { redact } from "./registry-error.js";
 
 const MAX_ANSWER_BYTES = 64 << 20;
 
-export interface HubCall<T> {
+interface HubCall<T> {
   method: Exchange["method"];
   /** Below /api/v1/. */
   path: string;

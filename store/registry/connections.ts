@@ -74,7 +74,7 @@ export class Connections {
   async #openRoute(protocol: string, proxy: URL | undefined): Promise<Route> {
     // Parsing the authorities takes tens of milliseconds, which plain HTTP is spared.
     const isSecure = protocol === "https:" || proxy?.protocol === "https:";
-    const secureContext = isSecure ? (await import("./trust.js")).trustedContext(this.#env) : undefined;
+    const secureContext = isSecure ? (await import("./authorities.js")).trustedContext(this.#env) : undefined;
     const settings = {
       secureContext,
       connectMs: Math.min(this.#stallMs, CONNECT_MS),

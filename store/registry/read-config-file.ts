@@ -1,12 +1,7 @@
 import { readFile } from "node:fs/promises";
 import type { z } from "zod";
 import { ForkdError, hasErrno } from "../../schemas/errors.js";
-
-/** Text as editors and shells save it: UTF-8 or UTF-16, with or without a byte-order mark. */
-export function decodeText(bytes: Uint8Array): string {
-  const mark = Buffer.from(bytes.subarray(0, 2)).toString("hex");
-  return new TextDecoder(mark === "fffe" ? "utf-16le" : mark === "feff" ? "utf-16be" : "utf-8").decode(bytes);
-}
+import { decodeText } from "../decode-text.js";
 
 /** Reads a JSON file that holds secrets, so no error quotes it. An absent or empty one is undefined. */
 export async function readConfigFile<T>(path: string, schema: z.ZodType<T>): Promise<T | undefined> {

@@ -1,8 +1,8 @@
-import { createHash } from "node:crypto";
 import { type Digest, isDigest } from "../../schemas/digest.js";
 import { ForkdError } from "../../schemas/errors.js";
 import { type BlobRef, MAX_MANIFEST_BYTES, MEDIA_TYPES } from "../../schemas/manifest.js";
 import { formatReference, type Reference } from "../../schemas/reference.js";
+import { digestOf } from "../format/sha256.js";
 import { type BlobOptions, downloadBlob } from "./download-blob.js";
 import { hasStatus, RegistryError } from "./registry-error.js";
 import { pullScope, pushScope, type Transport } from "./transport.js";
@@ -47,7 +47,7 @@ export class Registry {
         scopes: [pullScope(repository)],
       });
       const bytes = await reply.bytes(MAX_MANIFEST_BYTES);
-      const digest: Digest = `sha256:${createHash("sha256").update(bytes).digest("hex")}`;
+      const digest = digestOf(bytes);
       const claimed = isDigest(version) ? version : reply.header("docker-content-digest");
       if (isDigest(claimed) && claimed !== digest) {
         throw new ForkdError("FORKD_CORRUPT", `the manifest of ${name} hashes to ${digest}, not ${claimed}`, {

@@ -8,7 +8,7 @@ const QUIET_WAIT_MS = 1000;
 const LONGEST_WAIT_MS = 10_000;
 const LONGEST_RETRY_AFTER_MS = 60_000;
 
-export interface RetryOptions extends WorkOptions {
+interface RetryOptions extends WorkOptions {
   /** How many failures like this one may be repeated in a row. */
   retries(error: RegistryError): number;
   /** How far the work has got. An attempt that gets further than any before starts the count again. */

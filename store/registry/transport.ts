@@ -21,7 +21,7 @@ export interface Request extends Exchange {
   isSecret?: boolean;
 }
 
-export interface TransportOptions extends WorkOptions {
+interface TransportOptions extends WorkOptions {
   /** Ends in a slash. */
   base: URL;
   /** Undefined lets a challenge start a search for one; null does not. */

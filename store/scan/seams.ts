@@ -7,7 +7,7 @@ const EDGE_WORDS = MAX_MARKER_BYTES / 4;
 const PAGE_WORDS = PAGE_BYTES / 4;
 
 /** Two pages that follow each other in a file, as chain pages. `right` is negative for zeros or the file's end. */
-export type VisitSeam = (left: number, right: number, file: string, page: number) => void;
+type VisitSeam = (left: number, right: number, file: string, page: number) => void;
 
 /** Visits each seam that the link at `position` makes: those with a page on either side that it does not inherit. */
 export function forEachSeam(chain: Chain, position: number, visit: VisitSeam): void {

@@ -12,7 +12,7 @@ import { parseJson } from "../format/signature.js";
 import { badKey, readKeyFile } from "../key-files.js";
 
 const COSIGN_LABEL = "ENCRYPTED SIGSTORE PRIVATE KEY";
-const COST = { N: 65_536, r: 8, p: 1 };
+const COST = { N: 65_536, r: 8, p: 1 } as const;
 
 /** What cosign wraps a PKCS #8 key in. The costs are those that it accepts. */
 const cosignKeySchema = z.object({
@@ -33,7 +33,7 @@ export function generateSigningKey(password: string): { privatePem: string; publ
     privateKey.export({ type: "pkcs8", format: "der" }),
   );
   const json: z.infer<typeof cosignKeySchema> = {
-    kdf: { name: "scrypt", params: { N: 65_536, r: 8, p: 1 }, salt: salt.toString("base64") },
+    kdf: { name: "scrypt", params: COST, salt: salt.toString("base64") },
     cipher: { name: "nacl/secretbox", nonce: nonce.toString("base64") },
     ciphertext: Buffer.from(sealed).toString("base64"),
   };
@@ -94,7 +94,7 @@ function openKey({ label, der }: { label: string; der: Buffer }, password: strin
   return createPrivateKey({ key, type: "pkcs8", format: "der" });
 }
 
-function secretBox(password: string, salt: Buffer, cost: typeof COST, nonce: Buffer) {
+function secretBox(password: string, salt: Buffer, cost: Record<keyof typeof COST, number>, nonce: Buffer) {
   return xsalsa20poly1305(scryptSync(password, salt, 32, { ...cost, maxmem: 256 * cost.N * cost.r }), nonce);
 }
 

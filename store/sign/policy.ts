@@ -14,9 +14,9 @@ import type { Environment } from "../registry/settings.js";
 import { parsePublicKey, publicPem } from "./keys.js";
 
 /** The namespace that holds everything else. */
-export const ANYWHERE = "*";
+const ANYWHERE = "*";
 /** The namespace of packs, which come from no repository. */
-export const PACKS = "@packs";
+const PACKS = "@packs";
 
 // Strict, because a misspelt field must not pass for no rule.
 const policySchema = z.strictObject({

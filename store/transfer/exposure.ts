@@ -11,7 +11,7 @@ import type { Registry } from "../registry/registry.js";
 const PARALLEL_CALLS = 6;
 
 /** A link that the hub holds only in private repositories. */
-export interface ExposedLink {
+interface ExposedLink {
   id: Digest;
   repositories: string[];
 }

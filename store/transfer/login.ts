@@ -12,7 +12,7 @@ import { baseOf, withRegistry } from "../registry/with-registry.js";
 
 const SOURCE = "your input";
 
-export interface LoginResult {
+interface LoginResult {
   url: string;
   /** Unknown for a token of a registry that is no forkd hub. */
   user: string | undefined;

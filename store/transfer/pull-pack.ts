@@ -12,7 +12,7 @@ import type { Lease, Store } from "../types.js";
 import type { PullResult } from "./pull.js";
 import { type WebClient, withWebClient } from "./web-client.js";
 
-export interface PackLocation {
+interface PackLocation {
   url: URL;
   /** Of the pack as it is served. */
   sha256?: string | null | undefined;

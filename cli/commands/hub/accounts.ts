@@ -3,7 +3,8 @@ import type { Hub } from "../../../hub/hub.js";
 import { formatBytes } from "../../../schemas/format-bytes.js";
 import type { Account, AccountDetail } from "../../../schemas/hub-api.js";
 import { printLine, printTable } from "../../output.js";
-import { type HubFlags, operate, parseSize, type Services, withHubFlags } from "./shared.js";
+import { parseSize } from "../../quantities.js";
+import { type HubFlags, operate, type Services, withHubFlags } from "./shared.js";
 
 export interface AccountFlags extends HubFlags {
   adopt?: boolean;

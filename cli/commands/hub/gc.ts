@@ -3,7 +3,8 @@ import { formatBytes } from "../../../schemas/format-bytes.js";
 import { HUB_DEFAULTS, KEEP_ALL } from "../../../schemas/hub-defaults.js";
 import { integerIn } from "../../options.js";
 import { addExamples, printJson, printLine } from "../../output.js";
-import { type HubFlags, locationOf, parseDuration, withHubFlags } from "./shared.js";
+import { parseDuration } from "../../quantities.js";
+import { type HubFlags, locationOf, withHubFlags } from "./shared.js";
 
 type Flags = HubFlags & { grace?: number; dryRun?: boolean; keepLast?: number; keepUntagged?: boolean };
 

@@ -4,8 +4,9 @@ import { formatBytes } from "../../../schemas/format-bytes.js";
 import { HUB_DEFAULTS, LARGEST_BLOB_BYTES } from "../../../schemas/hub-defaults.js";
 import { integerIn } from "../../options.js";
 import { addExamples, printLine } from "../../output.js";
+import { parseDuration, parseSize } from "../../quantities.js";
 import { stopSignal, tlsOf } from "../../serving.js";
-import { type HubFlags, locationOf, parseDuration, parseSize, withHubFlags } from "./shared.js";
+import { type HubFlags, locationOf, withHubFlags } from "./shared.js";
 
 type Flags = HubFlags &
   Omit<HubOptions, "data"> & { tlsCert?: string; tlsKey?: string; maxBlobSize?: number; drain?: number };

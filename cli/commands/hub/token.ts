@@ -1,7 +1,8 @@
 import { type Command, Option } from "commander";
 import type { Access, IssuedToken, TokenList } from "../../../schemas/hub-api.js";
 import { printLine, printTable } from "../../output.js";
-import { addSubcommandExamples, type HubFlags, operate, parseDuration, withHubFlags } from "./shared.js";
+import { parseDuration } from "../../quantities.js";
+import { addSubcommandExamples, type HubFlags, operate, withHubFlags } from "./shared.js";
 
 type Flags = HubFlags & {
   user: string;

@@ -1,4 +1,4 @@
-import { isDigest } from "../../../schemas/digest.js";
+import { isDigest, shortDigest } from "../../../schemas/digest.js";
 import { formatBytes } from "../../../schemas/format-bytes.js";
 import type { AuditEvent, StorageFigures } from "../../../schemas/hub-api.js";
 import { listAuditEvents } from "../../operations/audit-events.js";
@@ -7,7 +7,7 @@ import { Bar } from "../parts/bar.js";
 import { type Column, Columns, Empty, Facts, Notice, Pager, Section, Table, Tabs } from "../parts/basics.js";
 import { Field } from "../parts/forms.js";
 import { AUDIT, repositoryPath, STORAGE, withQuery } from "../paths.js";
-import { cut, cutMiddle, exactTime, formatCount, plural, shortDigest, showHidden } from "../text.js";
+import { cut, cutMiddle, exactTime, formatCount, plural, showHidden } from "../text.js";
 import type { View, Visit } from "../visit.js";
 
 const EVENTS_PER_PAGE = 50;

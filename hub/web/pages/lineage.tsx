@@ -1,4 +1,5 @@
 import type { Child } from "hono/jsx";
+import { shortDigest } from "../../../schemas/digest.js";
 import { formatBytes } from "../../../schemas/format-bytes.js";
 import type { Lineage, LineageNode } from "../../../schemas/hub-api.js";
 import { getLineage } from "../../catalogue/lineage.js";
@@ -6,7 +7,7 @@ import { ShortDigest } from "../parts/basics.js";
 import { bestTag, holderName, untaggedName } from "../parts/chain.js";
 import { nameClass, RepositoryHead } from "../parts/repository.js";
 import { holderPath, lineagePath, linkPath, repositoryPath } from "../paths.js";
-import { plural, shortDigest, showHidden } from "../text.js";
+import { plural, showHidden } from "../text.js";
 import type { Answer, View, Visit } from "../visit.js";
 import { repositoryOf } from "./repository.js";
 

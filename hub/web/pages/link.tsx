@@ -1,3 +1,4 @@
+import { shortDigest } from "../../../schemas/digest.js";
 import { formatBytes } from "../../../schemas/format-bytes.js";
 import { getLink } from "../../catalogue/links.js";
 import { Columns, Copyable, Facts, Meta, Section, ShortDigest } from "../parts/basics.js";
@@ -5,7 +6,6 @@ import { Chain, holderName } from "../parts/chain.js";
 import { loadPageMap, PageMaps } from "../parts/page-map.js";
 import { RecipeSteps } from "../parts/recipe.js";
 import { holderPath, lineagePath, linkPath } from "../paths.js";
-import { shortDigest } from "../text.js";
 import type { View, Visit } from "../visit.js";
 
 export async function linkPage(visit: Visit): Promise<View> {

@@ -52,7 +52,7 @@ function manifestOf({ hub, caller, params }: Visit): Promise<StoredManifest> {
 }
 
 function indented(json: string): string {
-  const value: unknown = JSON.parse(json.replace(/^\uFEFF/, ""));
+  const value: unknown = JSON.parse(json);
   return fitsIn(value, MAX_INDENTED_DEPTH) ? JSON.stringify(value, null, 2) : json;
 }
 

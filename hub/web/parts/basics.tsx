@@ -1,6 +1,7 @@
 import type { Child, PropsWithChildren } from "hono/jsx";
+import { type Digest, shortDigest } from "../../../schemas/digest.js";
 import { withQuery } from "../paths.js";
-import { exactTime, relativeTime, shortDigest } from "../text.js";
+import { exactTime, relativeTime } from "../text.js";
 import type { Visit } from "../visit.js";
 import { Icon } from "./icons.js";
 
@@ -93,7 +94,7 @@ export function Time({ value }: { value: string }) {
   );
 }
 
-export function ShortDigest({ digest, href }: { digest: string; href?: string | undefined }) {
+export function ShortDigest({ digest, href }: { digest: Digest; href?: string | undefined }) {
   const text = <code title={digest}>{shortDigest(digest)}</code>;
   return href ? (
     <a class="digest" href={href}>

@@ -1,9 +1,10 @@
 import type { Child } from "hono/jsx";
+import { shortDigest } from "../../../schemas/digest.js";
 import { formatBytes } from "../../../schemas/format-bytes.js";
 import type { Holder, LinkSummary, SnapshotInfo } from "../../../schemas/hub-api.js";
 import { namespaceOf } from "../../names.js";
 import { holderPath, linkPath } from "../paths.js";
-import { cutMiddle, plural, shortDigest } from "../text.js";
+import { cutMiddle, plural } from "../text.js";
 import { Bar } from "./bar.js";
 import { ShortDigest } from "./basics.js";
 import { RecipeSteps } from "./recipe.js";

@@ -1,11 +1,11 @@
-import { isDigest } from "../../../schemas/digest.js";
+import { isDigest, shortDigest } from "../../../schemas/digest.js";
 import { formatBytes } from "../../../schemas/format-bytes.js";
 import type { Repository, Tag, TagHistory } from "../../../schemas/hub-api.js";
 import { allows } from "../../accounts/access.js";
 import { namespaceOf } from "../../names.js";
 import { referenceWords } from "../commands.js";
 import { repositoryPath, snapshotPath, versionPath, withQuery } from "../paths.js";
-import { plural, shortDigest } from "../text.js";
+import { plural } from "../text.js";
 import { Badge, type Column, Command, Meta, ShortDigest, Tabs, Time } from "./basics.js";
 
 // What is longer than these is set smaller.

@@ -17,7 +17,7 @@ export interface JsonSchema {
   oneOf?: JsonSchema[];
 }
 
-export interface SchemaField {
+interface SchemaField {
   /** The path from the top, such as `links[].id`. Empty for the top itself. */
   name: string;
   required?: boolean | undefined;

@@ -1,0 +1,44 @@
+import { send, sendJson } from "../../server/messages.js";
+import type { Hub } from "../hub.js";
+import { CLAIM_KEY } from "../storage/claim.js";
+import type { HttpSettings, HubApp } from "./context.js";
+import type { Metrics } from "./metrics.js";
+
+const READINESS_TIMEOUT_MS = 5000;
+
+/** These need no token and count against no limit, so that a busy hub is not taken for a dead one. */
+export function addProbes(app: HubApp, hub: Hub, settings: HttpSettings, metrics: Metrics): void {
+  app.get("/healthz", (c) => sendJson(c, 200, { status: "ok" }));
+
+  let probing: Promise<Record<string, boolean>> | undefined;
+  const probe = async () => {
+    const [database, storage] = await Promise.all([
+      answers(hub.db.readPrepared("select 1 from hub", [])),
+      answers(hub.storage.sizeOf(CLAIM_KEY)),
+    ]).finally(() => {
+      probing = undefined;
+    });
+    return { database, storage };
+  };
+  app.get("/readyz", async (c) => {
+    probing ??= probe();
+    const checks = { ...(await probing), serving: !settings.isStopping() };
+    const ready = Object.values(checks).every(Boolean);
+    return sendJson(c, ready ? 200 : 503, { ready, ...checks });
+  });
+
+  app.get("/metrics", async (c) => {
+    const { registry } = metrics;
+    return send(c, 200, { "content-type": registry.contentType }, await registry.metrics());
+  });
+}
+
+function answers(question: Promise<unknown>): Promise<boolean> {
+  return new Promise((resolve) => {
+    const timer = setTimeout(resolve, READINESS_TIMEOUT_MS, false);
+    question
+      .then(Boolean, () => false)
+      .then(resolve)
+      .finally(() => clearTimeout(timer));
+  });
+}
