@@ -22,13 +22,11 @@ export function addSandboxOptions(command: Command): () => Omit<SpawnRequest, "s
   return () => {
     const flags = command.opts();
     return {
-      ...{
-        ttl_secs: flags.ttlSecs,
-        env: envOf(flags.env),
-        pull: flags.pull,
-        reboot: flags.reboot,
-        network: network(),
-      },
+      ttl_secs: flags.ttlSecs,
+      env: envOf(flags.env),
+      pull: flags.pull,
+      reboot: flags.reboot,
+      network: network(),
       memory_limit_mib: flags.memoryLimitMib,
       cpu_limit: flags.cpuLimit,
       pids_limit: flags.pidsLimit,

@@ -75,9 +75,10 @@ export async function build(engine: Engine, plan: BuildPlan, options: BuildOptio
       await store.setTag(partial, head, { replace: true });
       const [guest] = (await engine.fork(partial, { ...options, n: 1 })) as [Guest];
       await withGuest(guest, options, async () => {
-        for (const step of left) {
-          head = (await finishBake(store, lease, guest, [], { ...options, tag: partial, steps: [step] }))
-            .snapshot;
+        for (const [index, step] of left.entries()) {
+          const numbering = { before: reusedSteps + index, total: steps.length };
+          const bake = { ...options, tag: partial, steps: [step], numbering };
+          head = (await finishBake(store, lease, guest, [], bake)).snapshot;
         }
       });
     }

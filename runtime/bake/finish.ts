@@ -3,7 +3,7 @@ import type { Recipe } from "../../schemas/recipe.js";
 import type { Lease, Snapshot, Store } from "../../store/types.js";
 import type { NetworkOptions } from "../network/plan.js";
 import type { Guest } from "../sandbox.js";
-import { type BakeStep, runSteps, type StepOptions } from "./steps.js";
+import { type BakeStep, type Numbering, runSteps, type StepOptions } from "./steps.js";
 
 export interface BakeOptions extends StepOptions, NetworkOptions {
   /** The new snapshot's name. An old snapshot of that name is replaced only once the new one is whole. */
@@ -27,7 +27,7 @@ export async function finishBake(
   lease: Lease,
   guest: Guest,
   before: Recipe,
-  options: BakeOptions,
+  options: BakeOptions & Numbering,
 ): Promise<BakeResult> {
   guest.network.onNotice = (message) => options.onProgress?.({ kind: "notice", message });
   const recipe = [...before, ...(await runSteps(guest, options.steps ?? [], options))];

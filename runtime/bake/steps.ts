@@ -30,6 +30,11 @@ export interface StepOptions extends WorkOptions {
   stepTimeoutMs?: number | undefined;
 }
 
+/** For steps that are a part of a longer list: how many come before them, and how many there are. */
+export interface Numbering {
+  numbering?: { before: number; total: number };
+}
+
 /** Finds the mistakes that need no guest to be found. */
 export function checkSteps(steps: BakeStep[]): void {
   for (const step of steps) {
@@ -65,12 +70,17 @@ export async function recordOf(step: BakeStep): Promise<Step> {
 }
 
 /** Runs the steps in order, and returns their recipe. */
-export async function runSteps(guest: Guest, steps: BakeStep[], options: StepOptions): Promise<Recipe> {
+export async function runSteps(
+  guest: Guest,
+  steps: BakeStep[],
+  options: StepOptions & Numbering,
+): Promise<Recipe> {
+  const { before = 0, total = steps.length } = options.numbering ?? {};
   const recipe: Recipe = [];
   for (const [index, step] of steps.entries()) {
     recipe.push(await recordOf(step));
     if (step.kind === "eval" && step.language) guest.language = step.language;
-    const title = `step ${index + 1} of ${steps.length} (${describeStep(step)})`;
+    const title = `step ${before + index + 1} of ${total} (${describeStep(step)})`;
     options.onProgress?.({ kind: "notice", message: `Running ${title}` });
     const failure = await runStep(guest, step, options).catch((error) => {
       if (error instanceof GuestRefusal) return { reason: error.message, detail: "" };

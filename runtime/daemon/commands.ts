@@ -79,14 +79,20 @@ export function evalCode(
       room -= data.length;
     };
     const run = await guest.eval(code, {
-      ...{ language, signal, timeoutMs: timeout_secs * 1000, onOutput: pass },
+      language,
+      signal,
+      timeoutMs: timeout_secs * 1000,
+      onOutput: pass,
       maxOutputBytes: onOutput ? 0 : maxOutputBytes,
     });
     const error = run.timedOut
       ? `the code was interrupted at its time limit of ${timeout_secs} s`
       : run.error;
     return {
-      ...{ result: run.result, error, traceback: run.traceback, exit_code: error === null ? 0 : 1 },
+      result: run.result,
+      error,
+      traceback: run.traceback,
+      exit_code: error === null ? 0 : 1,
       ...encode(run, request),
       ...(onOutput && { truncated: room < 0 }),
       timed_out: run.timedOut,

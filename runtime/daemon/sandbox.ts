@@ -54,7 +54,11 @@ export class ManagedSandbox {
     const guest = this.running?.guest;
     const isDirect = guest?.agent.machine.zygote.supervisor.host.route === "direct";
     return {
-      ...{ id, snapshot_tag, status: guest ? "running" : "paused", created_at_unix, ...machine },
+      id,
+      snapshot_tag,
+      status: guest ? "running" : "paused",
+      created_at_unix,
+      ...machine,
       expires_at_unix: Math.ceil(this.expiresAtMs / 1000),
       pid: (isDirect && guest?.agent.machine.pid) || null,
       memory_limit_mib: settings.memory_limit_mib ?? null,
@@ -64,7 +68,9 @@ export class ManagedSandbox {
       ports: guest?.network.ports ?? [],
       metadata: settings.metadata ?? {},
       workspace: this.keeper?.name ?? null,
-      ...{ netns: null, guest_addr: "", last_branch_memory_path: null },
+      netns: null,
+      guest_addr: "",
+      last_branch_memory_path: null,
     };
   }
 

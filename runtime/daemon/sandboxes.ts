@@ -231,7 +231,11 @@ export class Sandboxes {
     const { id, origin, agent } = running.guest;
     const { vcpus, memory_mib } = origin.platform;
     const sandbox = new ManagedSandbox({
-      ...{ id, snapshot_tag, settings, created_at_unix: unixNow(), branch_count: 0 },
+      id,
+      snapshot_tag,
+      settings,
+      created_at_unix: unixNow(),
+      branch_count: 0,
       token: randomBytes(24).toString("hex"),
       machine: { vcpus, memory_mib, disk_mib: Math.ceil(agent.machine.zygote.diskSize / 2 ** 20) },
     });

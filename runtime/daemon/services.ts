@@ -86,7 +86,14 @@ export async function openServices(options: ServiceOptions = {}): Promise<Servic
     await state.save().finally(unlock);
   };
   return {
-    ...{ engine, sandboxes, snapshots, workspaces, captures, collector, limits, log },
+    engine,
+    sandboxes,
+    snapshots,
+    workspaces,
+    captures,
+    collector,
+    limits,
+    log,
     branches: new Branches(context, sandboxes, snapshots),
     close() {
       closing ??= close();

@@ -172,7 +172,10 @@ export class Snapshots {
   async push(name: string, request: PushRequest, options: WorkOptions = {}): Promise<TransferResult> {
     const snapshot = await this.#snapshot(name);
     const result = await push(this.#store, snapshot, request.reference, {
-      ...{ ...options, ...this.#context.hub, isPublic: request.public, description: request.description },
+      ...options,
+      ...this.#context.hub,
+      isPublic: request.public,
+      description: request.description,
       confirmExposure: request.confirm_exposure ? () => true : undefined,
     });
     const bytes = { transferred_bytes: result.uploadedBytes, reused_bytes: result.reusedBytes };

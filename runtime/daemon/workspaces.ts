@@ -41,7 +41,11 @@ export class Workspaces {
       this.#record(name);
     const live = this.#live(name);
     return {
-      ...{ id, name, source_snapshot_tag, created_at_unix, last_active_unix },
+      id,
+      name,
+      source_snapshot_tag,
+      created_at_unix,
+      last_active_unix,
       status: live ? "running" : is_suspended ? "suspended" : "stale",
       current_state_tag: has_state ? workspaceTag(name) : undefined,
       live_sandbox_id: live?.id,
@@ -59,13 +63,15 @@ export class Workspaces {
       if (await engine.store.getTag(workspaceTag(name))) throw tagExists(workspaceTag(name));
       const [sandbox] = (await this.#sandboxes.spawn(request, options)) as [ManagedSandbox];
       const record = {
-        ...{
-          id: `ws-${randomBytes(6).toString("hex")}`,
-          name,
-          source_snapshot_tag: sandbox.record.snapshot_tag,
-        },
-        ...{ created_at_unix: unixNow(), last_active_unix: unixNow(), has_state: false, is_suspended: false },
-        ...{ settings: sandboxSettingsSchema.parse(request), processes: [] },
+        id: `ws-${randomBytes(6).toString("hex")}`,
+        name,
+        source_snapshot_tag: sandbox.record.snapshot_tag,
+        created_at_unix: unixNow(),
+        last_active_unix: unixNow(),
+        has_state: false,
+        is_suspended: false,
+        settings: sandboxSettingsSchema.parse(request),
+        processes: [],
       };
       return this.#adopt(record, sandbox);
     });

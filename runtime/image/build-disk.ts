@@ -51,7 +51,7 @@ function keepOutside(source: string, written: string): void {
   if (!join(realPath(resolve(written)), "/").startsWith(join(realPath(resolve(source)), "/"))) return;
   throw new ForkdError(
     "FORKD_BAD_INPUT",
-    `The disk would be built in ${written}, inside its own source ${source}`,
+    `the disk would be built in ${written}, inside its own source ${source}`,
     {
       hint: "Keep the source apart from FORKD_HOME and the temporary folder, or give it as a tar.",
     },
@@ -66,12 +66,12 @@ function realPath(path: string): string {
 function explain(cause: unknown, out: string): unknown {
   if (cause instanceof ForkdError || !(cause instanceof Error && "syscall" in cause)) return cause;
   if (hasErrno(cause, "ENOSPC", "EDQUOT")) {
-    return new ForkdError("FORKD_NO_SPACE", `There is no space left to build ${out}`, {
+    return new ForkdError("FORKD_NO_SPACE", `there is no space left to build ${out}`, {
       hint: "Building needs twice the image's unpacked size. Free some space, for example with `forkd prune`.",
       cause,
     });
   }
-  return new ForkdError("FORKD_IO", `The disk could not be built: ${cause.message}`, {
+  return new ForkdError("FORKD_IO", `the disk could not be built: ${cause.message}`, {
     hint: "Check the path and its permissions. A tree with files that only root can read can be given as a tar.",
     cause,
   });

@@ -50,7 +50,7 @@ export class UnpackBudget extends Budget {
   constructor(archiveBytes?: number) {
     super(
       Math.min(LIMITS.diskBytes, LIMITS.archiveAllowance + LIMITS.archiveRatio * (archiveBytes ?? 0)),
-      `The image unpacks to more than 1 GiB plus ${LIMITS.archiveRatio} times its own size, or to over 1 TiB`,
+      `the image unpacks to more than 1 GiB plus ${LIMITS.archiveRatio} times its own size, or to over 1 TiB`,
     );
     this.#isFixed = archiveBytes !== undefined;
   }

@@ -29,7 +29,7 @@ export function locateSource(source: string): Source {
   ) {
     return { name: parseImageName(source) };
   }
-  throw new ForkdError("FORKD_BAD_INPUT", `There is no file or directory ${JSON.stringify(source)}`, {
+  throw new ForkdError("FORKD_BAD_INPUT", `there is no file or directory ${JSON.stringify(source)}`, {
     hint: URL_FORM.test(source)
       ? "Download the file first, and give its path."
       : "Check the path. If it names an image in a registry, put docker:// before it.",

@@ -82,7 +82,7 @@ export class Spool {
       const length = Math.min(PIECE_BLOCKS, file.blocks - done) * BLOCK;
       const bytes = this.#piece.subarray(0, length);
       if (readSync(this.#fd, bytes, 0, bytes.length, (file.start + done) * BLOCK) < bytes.length) {
-        throw new ForkdError("FORKD_IO", "A temporary file was cut short while the disk was being built");
+        throw new ForkdError("FORKD_IO", "a temporary file was cut short while the disk was being built");
       }
       yield bytes;
     }

@@ -31,9 +31,9 @@ export class Tree {
   readonly spool: Spool;
   readonly #signal: AbortSignal | undefined;
   #layer = 0;
-  readonly #entries = new Budget(LIMITS.entries, "The image has more than a million entries");
-  readonly #metadata = new Budget(LIMITS.metadataBytes, "The image has over 128 MiB of names and attributes");
-  readonly #lookups = new Budget(LIMITS.lookups, "The image's paths and links take too long to follow");
+  readonly #entries = new Budget(LIMITS.entries, "the image has more than a million entries");
+  readonly #metadata = new Budget(LIMITS.metadataBytes, "the image has over 128 MiB of names and attributes");
+  readonly #lookups = new Budget(LIMITS.lookups, "the image's paths and links take too long to follow");
 
   constructor(spool: Spool, signal: AbortSignal | undefined) {
     this.spool = spool;
@@ -74,7 +74,7 @@ export class Tree {
 
   async #node(entry: Entry): Promise<Node> {
     const { path, mode, uid, gid, mtime, xattrs } = entry;
-    if (Math.max(uid, gid) >= 2 ** 32) throw badImage(`The owner of ${quote(path)} does not fit in 32 bits`);
+    if (Math.max(uid, gid) >= 2 ** 32) throw badImage(`the owner of ${quote(path)} does not fit in 32 bits`);
     for (const [name, value] of xattrs ?? []) this.#metadata.spend(128 + name.length + value.length);
     // Spread last: V8 gives each object that begins with a spread and then grows a shape of its own.
     const attributes = { mode, uid, gid, mtime, xattrs };
@@ -89,7 +89,7 @@ export class Tree {
       }
       case "symlink":
         if (entry.target.length === 0 || entry.target.length > 4095 || entry.target.includes(0)) {
-          throw badImage(`The symbolic link ${quote(path)} has a target that Linux does not allow`);
+          throw badImage(`the symbolic link ${quote(path)} has a target that Linux does not allow`);
         }
         this.#metadata.spend(entry.target.length);
         return { type: "symlink", target: entry.target.toString("latin1"), ...attributes, mode: 0o777 };
@@ -107,7 +107,7 @@ export class Tree {
         return { type: "fifo", ...attributes };
       default:
         if (entry.major >= 2 ** 12 || entry.minor >= 2 ** 20) {
-          throw badImage(`The device ${quote(path)} has numbers that Linux does not allow`);
+          throw badImage(`the device ${quote(path)} has numbers that Linux does not allow`);
         }
         return { type: entry.type, major: entry.major, minor: entry.minor, ...attributes };
     }
@@ -175,12 +175,12 @@ export class Tree {
 }
 
 function components(path: Buffer): string[] {
-  if (path.length > 4096) throw badImage(`The path ${quote(path)} is longer than Linux allows`);
+  if (path.length > 4096) throw badImage(`the path ${quote(path)} is longer than Linux allows`);
   const parts: string[] = [];
   for (const part of path.toString("latin1").split("/")) {
     if (part === "" || part === ".") continue;
     if (part !== "..") parts.push(part);
-    else if (parts.pop() === undefined) throw badImage(`The path ${quote(path)} leads out of the image`);
+    else if (parts.pop() === undefined) throw badImage(`the path ${quote(path)} leads out of the image`);
   }
   return parts;
 }

@@ -77,7 +77,13 @@ export class Controller {
   async spawnSandboxes(options: SpawnOptions): Promise<SandboxInfo[]> {
     const { n, pull, reboot, network, env, metadata } = options;
     const json = {
-      ...{ snapshot_tag: options.snapshotTag, n, pull, reboot, network, env, metadata },
+      snapshot_tag: options.snapshotTag,
+      n,
+      pull,
+      reboot,
+      network,
+      env,
+      metadata,
       memory_limit_mib: options.memoryLimitMib,
       cpu_limit: options.cpuLimit,
       pids_limit: options.pidsLimit,

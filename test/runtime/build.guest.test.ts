@@ -38,7 +38,10 @@ describe("a build", () => {
 
   it("that fails goes on from its last good step, and makes one link a step", async () => {
     writeFileSync(join(folder, "input"), "one");
-    await expect(run('eval = "1 / 0"')).rejects.toMatchObject({ code: "FORKD_STEP_FAILED" });
+    await expect(run('eval = "1 / 0"')).rejects.toMatchObject({
+      code: "FORKD_STEP_FAILED",
+      message: expect.stringMatching(/^step 3 of 3 /),
+    });
     expect(await linksOf("app")).toBeUndefined();
 
     expect(await run(READ)).toMatchObject({ reusedSteps: 2, bakedSteps: 1 });

@@ -26,7 +26,9 @@ export function forward(c: Call, port: number): Promise<Response> {
     try {
       const socket = await guest.network.connect(port);
       const sent = request({
-        ...{ method: incoming.method, path: incoming.url, headers: forwarded(incoming) },
+        method: incoming.method,
+        path: incoming.url,
+        headers: forwarded(incoming),
         createConnection: () => socket,
         signal,
       });

@@ -90,7 +90,11 @@ async function requestOf(
     cwd = posix.join(home.name, cwd.replace(/^~(\/|$)/, ""));
   }
   return {
-    ...{ args: [process.cmd, ...process.args], env: process.envs, cwd, user, label: tag },
+    args: [process.cmd, ...process.args],
+    env: process.envs,
+    cwd,
+    user,
+    label: tag,
     open_stdin: stdin,
     terminal: pty && { columns: pty.size.cols, rows: pty.size.rows },
     timeout_secs: timeoutMs / 1000,

@@ -27,7 +27,7 @@ export async function applyImage(
   { signal }: WorkOptions,
 ): Promise<ImageSettings> {
   for (const [index, open] of layers.entries()) {
-    const label = `Layer ${index + 1} of ${layers.length}`;
+    const label = `layer ${index + 1} of ${layers.length}`;
     const expected = config.rootfs.diff_ids?.[index] as string;
     const content = await open();
     budget.allowFor(content.size, expected);

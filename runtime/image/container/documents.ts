@@ -61,7 +61,7 @@ export function checkDocumentSize(size: number, label: string): void {
 }
 
 export function checkLayerCount(count: number): void {
-  if (count > LIMITS.layers) throw overLimit(`The image has ${count} layers; the most is ${LIMITS.layers}`);
+  if (count > LIMITS.layers) throw overLimit(`the image has ${count} layers; the most is ${LIMITS.layers}`);
 }
 
 export async function readDocument<T>(schema: z.ZodType<T>, content: Content, label: string): Promise<T> {

@@ -53,7 +53,7 @@ export async function openLocalImage(
 function member(folder: Folder, path: string): Content {
   const content = path.split("/").includes("..") ? undefined : folder.file(path);
   if (content) return content;
-  throw badImage(`The image lacks its file ${JSON.stringify(path.slice(0, 200))}`);
+  throw badImage(`the image lacks its file ${JSON.stringify(path.slice(0, 200))}`);
 }
 
 function openLayout(
@@ -65,11 +65,11 @@ function openLayout(
   const blob = async ({ digest, size }: Descriptor): Promise<Content> => {
     const content = member(folder, `blobs/sha256/${digestHex(digest)}`);
     if (content.size === size && (await digestOf(content, signal)) === digest) return content;
-    throw badImage(`The image's blob ${digest} does not match its digest`);
+    throw badImage(`the image's blob ${digest} does not match its digest`);
   };
   const manifest = async (descriptor: Descriptor): Promise<Manifest> => {
-    checkDocumentSize(descriptor.size, "The image's manifest");
-    return readDocument(manifestSchema, await blob(descriptor), "The image's manifest");
+    checkDocumentSize(descriptor.size, "the image's manifest");
+    return readDocument(manifestSchema, await blob(descriptor), "the image's manifest");
   };
   const namesOf = ({ annotations }: Descriptor) =>
     ["io.containerd.image.name", "org.opencontainers.image.ref.name"].flatMap(
@@ -101,7 +101,7 @@ function choose<T>(
     .slice(0, 12)
     .join(", ");
   const problem = chosen.length === 0 ? `no image named ${JSON.stringify(select)}` : "several images";
-  throw new ForkdError("FORKD_BAD_INPUT", `The source holds ${problem}. It has: ${names.slice(0, 1000)}`, {
+  throw new ForkdError("FORKD_BAD_INPUT", `the source holds ${problem}. It has: ${names.slice(0, 1000)}`, {
     hint: "Choose one by adding its name to the path, as in ./images.tar:python:3.12-slim.",
   });
 }

@@ -40,7 +40,7 @@ export async function withRegistryImage<T>(
         registry.downloadBlob(name.repository, descriptor, path, { onBytes });
       const content = await cachedBlob(cache, descriptor.digest, download, signal);
       if (content.size !== descriptor.size)
-        throw badImage(`The size of the blob ${descriptor.digest} is listed wrongly`);
+        throw badImage(`the size of the blob ${descriptor.digest} is listed wrongly`);
       return content;
     };
     const manifest = async ({ digest }: Descriptor) => (await getManifest(registry, name, digest)).manifest;
@@ -68,7 +68,7 @@ export async function withRegistryImage<T>(
 async function getManifest(registry: Registry, name: ImageName, version: string) {
   try {
     const { bytes, digest } = await registry.getManifest(name.repository, version);
-    return { digest, manifest: parseDocument(manifestSchema, bytes, "The image's manifest") };
+    return { digest, manifest: parseDocument(manifestSchema, bytes, "the image's manifest") };
   } catch (cause) {
     if (!(cause instanceof ForkdError && cause.code === "FORKD_NO_SUCH_TAG")) throw cause;
     throw new ForkdError(cause.code, cause.message, {
@@ -85,7 +85,7 @@ async function checkSpace(cache: string, layers: Descriptor[]): Promise<void> {
   if (needed <= bavail * bsize) return;
   throw new ForkdError(
     "FORKD_NO_SPACE",
-    `The image's layers need ${formatBytes(needed)} in ${cache}, where ${formatBytes(bavail * bsize)} is free`,
+    `the image's layers need ${formatBytes(needed)} in ${cache}, where ${formatBytes(bavail * bsize)} is free`,
     { hint: "Free some space, or set FORKD_CACHE to a folder on another disk." },
   );
 }

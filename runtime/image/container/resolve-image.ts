@@ -32,23 +32,23 @@ export async function resolveImage(
 ): Promise<Image & { blobs: Descriptor[] }> {
   let manifest = top;
   for (let depth = 0; manifest.manifests; depth++) {
-    if (depth === MAX_INDEX_DEPTH) throw overLimit(`The image's indexes are nested more than ${depth} deep`);
+    if (depth === MAX_INDEX_DEPTH) throw overLimit(`the image's indexes are nested more than ${depth} deep`);
     manifest = await store.manifest(choosePlatform(manifest.manifests));
   }
   const descriptor = configOf(manifest);
   const blobs = manifest.layers ?? [];
   checkLayers(blobs);
-  checkDocumentSize(descriptor.size, "The image's configuration");
+  checkDocumentSize(descriptor.size, "the image's configuration");
   const config = await readConfig(await store.blob(descriptor), blobs.length);
   return { config, blobs, layers: blobs.map((layer) => () => store.blob(layer)) };
 }
 
 export async function readConfig(content: Content, layers: number): Promise<Config> {
-  const config = await readDocument(configSchema, content, "The image's configuration");
+  const config = await readDocument(configSchema, content, "the image's configuration");
   if (!runsHere(config)) throw wrongPlatform([config]);
   const listed = config.rootfs.diff_ids?.length ?? 0;
   if (listed !== layers)
-    throw badImage(`The image has ${layers} layers, but its configuration lists ${listed}`);
+    throw badImage(`the image has ${layers} layers, but its configuration lists ${listed}`);
   return config;
 }
 
@@ -66,7 +66,7 @@ function choosePlatform(entries: Descriptor[]): Descriptor {
   fitting.sort((a, b) => variant(a).localeCompare(variant(b), "en"));
   const chosen = fitting[0] ?? entries.find(({ platform }) => !platform);
   if (chosen) return chosen;
-  if (entries.length === 0) throw badImage("The index lists no image");
+  if (entries.length === 0) throw badImage("the index lists no image");
   throw wrongPlatform(entries.flatMap(({ platform }) => platform ?? []));
 }
 
@@ -76,33 +76,33 @@ function wrongPlatform(offered: Platform[]): ForkdError {
   if (names.size > 1) names.delete("unknown/unknown");
   return new ForkdError(
     "FORKD_INCOMPATIBLE_PLATFORM",
-    `The image is for ${[...names].slice(0, 12).join(", ")}, and guests are linux/amd64`,
+    `the image is for ${[...names].slice(0, 12).join(", ")}, and guests are linux/amd64`,
     { hint: "Use an image built with --platform linux/amd64." },
   );
 }
 
 function configOf({ schemaVersion, artifactType, config }: Manifest): Descriptor {
   if (schemaVersion === 1) {
-    throw badImage("The image has Docker's obsolete schema 1", "Convert it with `skopeo copy --format oci`.");
+    throw badImage("the image has Docker's obsolete schema 1", "Convert it with `skopeo copy --format oci`.");
   }
   if (artifactType?.startsWith("application/vnd.forkd.")) {
-    throw badImage("This is a forkd snapshot, not a container image", "Use `forkd pull` or `forkd unpack`.");
+    throw badImage("this is a forkd snapshot, not a container image", "Use `forkd pull` or `forkd unpack`.");
   }
   if (config && CONFIG_TYPES.includes(config.mediaType ?? "")) return config;
   const type = artifactType ?? config?.mediaType ?? "unknown";
-  throw badImage(`This is not a container image: its type is ${type.slice(0, 200)}`, "Check the name.");
+  throw badImage(`this is not a container image: its type is ${type.slice(0, 200)}`, "Check the name.");
 }
 
 function checkLayers(layers: Descriptor[]): void {
   checkLayerCount(layers.length);
   if (layers.reduce((sum, { size }) => sum + size, 0) > LIMITS.diskBytes) {
-    throw overLimit("The image's layers claim to be larger than 1 TiB");
+    throw overLimit("the image's layers claim to be larger than 1 TiB");
   }
   // Compression is told by content, so only the kind of layer matters.
   const other = layers.find(({ mediaType }) => mediaType && !/\.tar([+.](gzip|zstd))?$/.test(mediaType));
   if (other) {
     throw badImage(
-      `The image has a layer of the type ${other.mediaType?.slice(0, 200)}`,
+      `the image has a layer of the type ${other.mediaType?.slice(0, 200)}`,
       "Use an image whose layers are tars: plain, gzip or zstd, and not encrypted.",
     );
   }

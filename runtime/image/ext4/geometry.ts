@@ -33,7 +33,7 @@ export interface Usage {
 
 export function checkSize(sizeMib: number | undefined): void {
   if (sizeMib === undefined || (Number.isInteger(sizeMib) && sizeMib > 0 && sizeMib <= MAX_MIB)) return;
-  throw new ForkdError("FORKD_BAD_INPUT", `A disk cannot have a size of ${sizeMib} MiB`, {
+  throw new ForkdError("FORKD_BAD_INPUT", `a disk cannot have a size of ${sizeMib} MiB`, {
     hint: `Give a whole number from 1 to ${MAX_MIB}.`,
   });
 }
@@ -41,7 +41,7 @@ export function checkSize(sizeMib: number | undefined): void {
 function tooSmall(sizeMib: number, neededMib: number): ForkdError {
   return new ForkdError(
     "FORKD_BAD_INPUT",
-    `A disk of ${sizeMib} MiB is too small: the image needs ${neededMib} MiB`,
+    `a disk of ${sizeMib} MiB is too small: the image needs ${neededMib} MiB`,
     {
       hint: "Give a larger size, or none to have it chosen.",
     },
@@ -63,7 +63,7 @@ function smallest(usage: Usage, fromMib: number, stepMib: number, spareMib: numb
     // The spare room comes with an inode for each 16 KiB of it.
     if (freeBlocks >= spareMib * BLOCKS_PER_MIB && freeInodes >= spareMib * 64) return geometry;
   }
-  throw overLimit("The image needs a disk of more than 1 TiB");
+  throw overLimit("the image needs a disk of more than 1 TiB");
 }
 
 function layOut(blocks: number, usedInodes: number): Geometry {

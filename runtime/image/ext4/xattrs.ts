@@ -37,7 +37,7 @@ export function encodeXattrs(xattrs: Map<string, Buffer>, owner: string): Buffer
     valueAt -= padded(value.length);
     // Four zero bytes end the list.
     if (next + 4 > valueAt) {
-      throw badImage(`The extended attributes of ${quote(owner)} exceed the 4 KiB that ext4 has for them`);
+      throw badImage(`the extended attributes of ${quote(owner)} exceed the 4 KiB that ext4 has for them`);
     }
     value.copy(block, valueAt);
     let hash = name.reduce((sum, byte) => mix(sum, 5, byte), 0);

@@ -82,7 +82,10 @@ it("passes binary output and large files unharmed", async () => {
 });
 
 it("kills the whole group at a timeout, and says so", async () => {
-  const run = await sh(id, "sleep 300 & echo $!; wait", { timeout_secs: 3 });
+  let run;
+  // An overloaded guest may need longer than the limit to start the child.
+  for (let timeout_secs = 1; !run?.stdout; timeout_secs *= 2)
+    run = await sh(id, "sleep 3000 & echo $!; wait", { timeout_secs });
   expect(run).toMatchObject({ timed_out: true, exit_code: -9, stdout: expect.stringMatching(/^\d+\n$/) });
   await until(async () => (await sh(id, `test -e /proc/${run.stdout}`)).exit_code === 1);
 });
@@ -123,6 +126,8 @@ it("lets an output flood hurt only its own sandbox", async ({ annotate }) => {
   );
   expect(Number(await written())).toBeLessThan(32 << 20);
   client.destroy();
+  const flood = { code: "print('x' * (4 << 20)); 7", max_output_bytes: 3, timeout_secs: 0 };
+  expect(await post(id, "eval", flood)).toMatchObject({ result: "7", stdout: "xxx", truncated: true });
   expect((await daemon.cli(["kill", flooder])).code).toBe(0);
 });
 

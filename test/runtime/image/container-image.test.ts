@@ -124,9 +124,9 @@ describeWithPeers(["e2fsck", "debugfs", "skopeo", "crane"], "a container image i
     expect((await build(`${images.path}:all`)).text("which")).toBe("plain");
     expect(await refusal(`${images.path}:arm`)).toMatchObject({
       code: "FORKD_INCOMPATIBLE_PLATFORM",
-      message: "The image is for linux/arm64, and guests are linux/amd64",
+      message: "the image is for linux/arm64, and guests are linux/amd64",
     });
-    expect((await refusal(images.path)).message).toBe("The source holds several images. It has: all, arm");
+    expect((await refusal(images.path)).message).toBe("the source holds several images. It has: all, arm");
     expect((await refusal(`${images.path}:other`)).message).toContain('no image named "other"');
     images.finish({ bare: { ...arm, platform: undefined } });
     expect((await refusal(images.path)).code).toBe("FORKD_INCOMPATIBLE_PLATFORM");

@@ -189,7 +189,7 @@ describeWithPeers(["e2fsck", "debugfs", "mke2fs", "tar", "xz", "zstd"], "a root 
     const archive = tar([file("big", Buffer.alloc(5 * 2 ** 20, 1))]);
     expect(await refusal(archive, { sizeMib: 2 })).toMatchObject({
       code: "FORKD_BAD_INPUT",
-      message: "A disk of 2 MiB is too small: the image needs 6 MiB",
+      message: "a disk of 2 MiB is too small: the image needs 6 MiB",
     });
     await build(archive, { sizeMib: 6 });
     for (const sizeMib of [0, 1.5, 2 ** 21])
