@@ -78,6 +78,11 @@ export class State {
 
   async load(): Promise<void> {
     const text = await readFile(this.#path, "utf8").catch((error) => {
+      if (hasErrno(error, "EISDIR")) {
+        throw new ForkdError("FORKD_DAEMON_CONFIG", `${this.#path} is a folder`, {
+          hint: "--state names a file.",
+        });
+      }
       if (!hasErrno(error, "ENOENT")) throw error;
     });
     if (text === undefined) return;

@@ -7,7 +7,6 @@ import {
 import { ForkdError } from "../../schemas/errors.js";
 import type { WorkOptions } from "../../schemas/progress.js";
 import { workspaceTag } from "../../schemas/state-tags.js";
-import { tagExists } from "../branch.js";
 import type { Context } from "./context.js";
 import type { ManagedSandbox } from "./sandbox.js";
 import type { Sandboxes } from "./sandboxes.js";
@@ -60,7 +59,12 @@ export class Workspaces {
         throw new ForkdError("FORKD_IN_USE", `there is a workspace ${name} already`, {
           hint: "Resume it, or choose another name.",
         });
-      if (await engine.store.getTag(workspaceTag(name))) throw tagExists(workspaceTag(name));
+      const tag = workspaceTag(name);
+      if (await engine.store.getTag(tag)) {
+        throw new ForkdError("FORKD_TAG_EXISTS", `the tag ${tag} exists already`, {
+          hint: `Another daemon may keep a workspace there. Choose another name, or run \`forkd rmi --force ${tag}\`.`,
+        });
+      }
       const [sandbox] = (await this.#sandboxes.spawn(request, options)) as [ManagedSandbox];
       const record = {
         id: `ws-${randomBytes(6).toString("hex")}`,

@@ -172,6 +172,7 @@ describe("the guards", () => {
     expect(await refusal("--bind", "0.0.0.0:0")).toContain("there is no token");
     expect(await refusal()).toContain("another daemon");
     expect(await refusal("--state", file)).toContain("another program's");
+    expect(await refusal("--state", home)).toContain(`${home} is a folder`);
     expect(readFileSync(file, "utf8")).toBe('{"snapshots":{}}');
     writeFileSync(file, "REPLACE_ME_with_a_token");
     expect(await refusal("--token-file", file)).toContain("placeholder");

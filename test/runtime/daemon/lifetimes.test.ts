@@ -66,6 +66,7 @@ it("keeps the state of another daemon's workspace in the same store", async () =
   await owner.workspaces.create({ name: "w", ...probe });
   await owner.workspaces.suspend("w");
   await expect(other.snapshots.delete("ws-w-state")).rejects.toMatchObject({ code: "FORKD_IN_USE" });
+  await expect(other.workspaces.create({ name: "w", ...probe })).rejects.toThrow("exists already");
   await other.snapshots.delete("probe", { cascade: true });
   expect(await owner.workspaces.resume("w")).toMatchObject({ status: "running" });
 });

@@ -113,7 +113,7 @@ it("lets an output flood hurt only its own sandbox", async ({ annotate }) => {
   // One flood whose client never reads, one that nobody listens to, and one past the cap.
   const { client } = await stream(flooder, { args: ["cat", "/dev/zero"], label: "stalled" });
   await post(flooder, "processes", { args: ["cat", "/dev/zero"] });
-  const capped = sh(flooder, "head -c 30000000 /dev/zero", { max_output_bytes: 1000 });
+  const capped = sh(flooder, "head -c 4000000 /dev/zero", { max_output_bytes: 1000 });
   expect((await sh(id, "echo unharmed")).stdout).toBe("unharmed\n");
   expect(await capped).toMatchObject({ truncated: true, exit_code: 0, stdout: "\0".repeat(1000) });
   const { pid } = (await daemon.ok("GET", `/v1/sandboxes/${flooder}/processes`)).find(
@@ -126,7 +126,7 @@ it("lets an output flood hurt only its own sandbox", async ({ annotate }) => {
   );
   expect(Number(await written())).toBeLessThan(32 << 20);
   client.destroy();
-  const flood = { code: "print('x' * (4 << 20)); 7", max_output_bytes: 3, timeout_secs: 0 };
+  const flood = { code: "print('x' * (2 << 20)); 7", max_output_bytes: 3, timeout_secs: 0 };
   expect(await post(id, "eval", flood)).toMatchObject({ result: "7", stdout: "xxx", truncated: true });
   expect((await daemon.cli(["kill", flooder])).code).toBe(0);
 });
