@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { ForkdError } from "../schemas/errors.js";
-import { packagePath } from "../store/package-root.js";
+import { BUILD_HINT, packagePath } from "../store/package-root.js";
 
 /** The path of the monitor, the network stack, the guest agent or the probe guest. Throws if this host has none. */
 export function nativeProgram(name: "vmm" | "net" | "guest" | "probe"): string {
@@ -13,7 +13,5 @@ export function nativeProgram(name: "vmm" | "net" | "guest" | "probe"): string {
   }
   const path = packagePath("build/native", `forkd-${name}`);
   if (existsSync(path)) return path;
-  throw new ForkdError("FORKD_HOST_UNFIT", `${path} has not been built`, {
-    hint: `Run \`make -C ${packagePath("native")}\`, which needs g++ 12 or later.`,
-  });
+  throw new ForkdError("FORKD_HOST_UNFIT", `${path} has not been built`, { hint: BUILD_HINT });
 }

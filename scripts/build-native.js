@@ -13,9 +13,7 @@ const JOBS = String(availableParallelism());
 const MODULES = { "better-sqlite3": "better_sqlite3.node", "zstd-napi": "binding.node" };
 
 /** A warning stops the build in a checkout, but not that of a user whose compiler is newer than ours. */
-const OWN_FLAGS = existsSync(join(ROOT, "tsconfig.json"))
-  ? {}
-  : { CXXFLAGS: `${process.env.CXXFLAGS ?? "-O2"} -Wno-error` };
+const COMPILER = existsSync(join(ROOT, "tsconfig.json")) ? {} : { CXX: `${process.env.CXX || "g++"} -w` };
 
 /** Throws unless the build's tools are there. One that a variable names is taken on trust. */
 export function checkBuildTools() {
@@ -65,7 +63,7 @@ async function buildAddon() {
   if (readIfThere(stamp) === inputs && existsSync(join(ROOT, "build/Release/forkd.node"))) return;
   say("Compiling the addon");
   // Not `rebuild`, which would wipe build/native/ too.
-  await nodeGyp("forkd's addon", ["configure", "build"], { env: OWN_FLAGS });
+  await nodeGyp("forkd's addon", ["configure", "build"], { env: COMPILER });
   writeFileSync(stamp, inputs);
 }
 
@@ -73,7 +71,7 @@ async function buildPrograms() {
   if (!RUNS_GUESTS) return;
   const failure =
     "forkd's monitor could not be built. It needs g++ 12 and glibc 2.34 or later, with their static libraries.";
-  await compile([process.env.MAKE || "make", "-s", "-j", JOBS, "-C", "native"], failure, { env: OWN_FLAGS });
+  await compile([process.env.MAKE || "make", "-s", "-j", JOBS, "-C", "native"], failure, { env: COMPILER });
 }
 
 /**

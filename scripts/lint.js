@@ -5,10 +5,8 @@ import { attempt, findProgram, ROOT, say } from "./run.js";
 import { VENV } from "./setup/install-python.js";
 
 function checkCppFormat() {
-  const native = join(ROOT, "native");
-  const files = existsSync(native) ? readdirSync(native, { recursive: true, encoding: "utf8" }) : [];
+  const files = readdirSync(join(ROOT, "native"), { recursive: true, encoding: "utf8" });
   const sources = files.filter((name) => /\.(c|cc|cpp|h|hpp)$/.test(name)).map((name) => `native/${name}`);
-  if (sources.length === 0) return true;
   const program = findProgram("clang-format");
   if (program) return attempt([program, "--dry-run", "--Werror", ...sources]);
   say("The C++ was not checked: clang-format is missing. `npm run setup` installs it.");

@@ -1,3 +1,4 @@
+// What the scripts share: paths, running programs, and failing with one plain line.
 import { spawnSync } from "node:child_process";
 import { existsSync, readFileSync } from "node:fs";
 import { delimiter, dirname, join } from "node:path";
@@ -56,7 +57,10 @@ export function output([program, ...args]) {
   return spawnSync(program, args, { cwd: ROOT, env, encoding: "utf8", maxBuffer: 2 ** 26 }).stdout ?? "";
 }
 
-/** @param {string} name */
+/**
+ * The path of a program, if it is installed. What the set-up fetched comes before the PATH.
+ * @param {string} name
+ */
 export function findProgram(name) {
   const folders = [
     join(ROOT, ".cache/tools/bin"),

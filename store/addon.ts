@@ -1,6 +1,6 @@
 import { createRequire } from "node:module";
 import { ForkdError } from "../schemas/errors.js";
-import { packagePath } from "./package-root.js";
+import { BUILD_HINT, packagePath } from "./package-root.js";
 
 /**
  * native/addon. Calls that return a promise run on its threads: leave their buffers alone and their
@@ -48,7 +48,7 @@ export function addon(): Addon {
   } catch (cause) {
     const [reason] = (cause as Error).message.split("\n");
     throw new ForkdError("FORKD_HOST_UNFIT", `forkd's native addon cannot be loaded: ${reason}`, {
-      hint: "Build it with `npm run setup` in a checkout, or with `npm rebuild forkd` where it is installed.",
+      hint: BUILD_HINT,
       cause,
     });
   }

@@ -11,7 +11,7 @@ export function cleanEnv() {
 }
 
 /** @param {string[]} args */
-export function shellLine(args) {
+function shellLine(args) {
   return args.map((arg) => (/^[\w./:=@-]+$/.test(arg) ? arg : `'${arg.replaceAll("'", "'\\''")}'`)).join(" ");
 }
 

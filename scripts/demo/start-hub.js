@@ -21,9 +21,7 @@ const servers = [];
  * @returns {Promise<{ url: string, token: string, tokenFile: string, storage: string }>}
  */
 export async function startHub(folder, port) {
-  const minio = [join(ROOT, ".cache/tools/bin/minio"), findProgram("minio")].find(
-    (path) => path && existsSync(path),
-  );
+  const minio = findProgram("minio");
   const data = join(folder, minio ? "hub-on-minio" : "hub");
   mkdirSync(data, { recursive: true });
   const args = ["hub", "serve", "--bind", `127.0.0.1:${port}`, "--data", data];

@@ -3,26 +3,27 @@
 // package takes from this checkout is the compiled form of better-sqlite3 and zstd-napi, which saves minutes.
 import { execFile } from "node:child_process";
 import { cpSync, existsSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 import { promisify } from "node:util";
 import { beforeAll, expect, it } from "vitest";
 import { packagePath } from "../../store/package-root.js";
 import { clientEnv } from "../support/client-env.js";
 import { own } from "../support/services.js";
 import { tempDir } from "../support/temp.js";
+import { OUTSIDE_ENV } from "./outside-env.js";
 
 const project = tempDir();
 const installed = join(project, "node_modules/forkd");
 const FORKD = join(project, "node_modules/.bin/forkd");
 const readJson = (...parts) => JSON.parse(readFileSync(join(...parts), "utf8"));
 
-/** `npm test` leaves its own project's paths in these. */
-const outside = Object.fromEntries(
-  Object.entries(process.env).filter(([name]) => !/^npm_(package_|config_(local_)?prefix$)/.test(name)),
-);
-
 function start(program, args, options) {
-  return promisify(execFile)(program, args, { cwd: project, env: outside, maxBuffer: 2 ** 26, ...options });
+  return promisify(execFile)(program, args, {
+    cwd: project,
+    env: OUTSIDE_ENV,
+    maxBuffer: 2 ** 26,
+    ...options,
+  });
 }
 const run = async (...args) => (await start(...args)).stdout;
 
@@ -35,6 +36,8 @@ function newUser(settings) {
 let sources;
 let shipped;
 let baker;
+/** What the hub said before each of the two dependencies was compiled. */
+const unbuilt = [];
 
 beforeAll(async () => {
   const listing = await run("git", ["ls-files", "-z", "--cached", "--others", "--exclude-standard"], {
@@ -52,7 +55,9 @@ beforeAll(async () => {
   const types = `@types/node@${readJson(packagePath("node_modules/@types/node/package.json")).version}`;
   const flags = ["--ignore-scripts", "--prefer-offline", "--no-audit", "--no-fund"];
   await run("npm", ["install", ...flags, join(clone, filename), types]);
-  for (const name of ["better-sqlite3", "zstd-napi"]) {
+  for (const name of ["zstd-napi", "better-sqlite3"]) {
+    const serve = ["hub", "serve", "--bind", "127.0.0.1:0"];
+    unbuilt.push(await run(FORKD, serve, { env: newUser(), timeout: 120_000 }).catch(({ stderr }) => stderr));
     const [ours, theirs] = [packagePath("node_modules", name), join(project, "node_modules", name)];
     // Another version is compiled by the install script.
     if (readJson(ours, "package.json").version !== readJson(theirs, "package.json").version) continue;
@@ -84,6 +89,11 @@ it("names a missing compiler before it compiles anything", async () => {
     (error) => error,
   );
   expect(failure).toMatchObject({ code: 1, stderr: expect.stringContaining("apt-get install g++ make") });
+});
+
+it("says what to run if npm was not allowed to run its scripts", () => {
+  const hint = expect.stringMatching(/has not been compiled.*\n.*forkd\/scripts\/install\.js/);
+  expect(unbuilt).toEqual([hint, hint]);
 });
 
 it("serves a hub with its pages, pushes to it, pulls from it and forks", async () => {
@@ -127,7 +137,7 @@ it("loads every module, so none needs a development dependency", async () => {
 });
 
 it("gives a strict TypeScript program all four exports", async () => {
-  cpSync(join(dirname(import.meta.filename), "consumer.ts"), join(project, "consumer.ts"));
+  cpSync(join(import.meta.dirname, "consumer.ts"), join(project, "consumer.ts"));
   const compilerOptions = {
     module: "nodenext",
     target: "es2022",
