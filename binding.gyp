@@ -28,7 +28,12 @@
       "target_name": "forkd",
       "dependencies": ["zstd"],
       "sources": ["native/addon/addon.cc", "native/addon/pages.cc", "native/addon/pool.cc", "native/addon/search.cc"],
-      "include_dirs": ["<(zstd)", "<!(node -p \"path.dirname(require.resolve('node-addon-api'))\")"],
+      "include_dirs": [
+        "<(zstd)",
+        "<!(node -p \"path.dirname(require.resolve('node-addon-api'))\")",
+        # A Node.js that is linked to a shared libuv and OpenSSL, such as conda's, has their headers here.
+        "<(node_root_dir)/include",
+      ],
       "defines": ["NAPI_VERSION=8", "NAPI_CPP_EXCEPTIONS", "OPENSSL_SUPPRESS_DEPRECATED"],
       "cflags_cc": ["-Wall", "-Wextra", "-Werror", "-fvisibility=hidden"],
       "cflags_cc!": ["-fno-exceptions"],

@@ -98,7 +98,7 @@ function nodeGyp(what, verbs, { cwd, env }) {
   const headers = existsSync(join(prefix, "include/node/node.h")) ? { npm_config_nodedir: prefix } : {};
   const program = join(folderOf("node-gyp"), "bin/node-gyp.js");
   return compile(
-    [process.execPath, program, ...verbs, "--release", `--jobs=${JOBS}`],
+    [process.execPath, program, ...verbs, "--release", "--loglevel=error", `--jobs=${JOBS}`],
     `${what} could not be built for Node.js ${process.version}.`,
     { cwd, env: { ...env, ...headers } },
   );
