@@ -3,6 +3,7 @@ export { OPERATOR } from "./accounts/access.js";
 export * from "./accounts/accounts.js";
 export { createToken, listTokens, revokeToken } from "./accounts/tokens.js";
 export { changeRepository, deleteRepository, getRepository } from "./catalogue/repositories.js";
+export { searchRepositories } from "./catalogue/search.js";
 export { changeTag } from "./catalogue/tags.js";
 export { isNewHub, openHub, withExistingHub } from "./hub.js";
 export { backUpDatabase } from "./operations/backup.js";

@@ -88,7 +88,8 @@ export function requireRead<Row extends { is_public: Flag }>(
 ): asserts row is Row {
   if (row && accessTo(caller, repository, row.is_public === 1)) return;
   requireUser(caller, `${repository} is private, or does not exist`);
-  throw new HubError("NAME_UNKNOWN", `${repository} does not exist, or ${caller.user} may not read it`);
+  const doubt = isHubAdmin(caller) ? "" : `, or ${caller.user} may not read it`;
+  throw new HubError("NAME_UNKNOWN", `${repository} does not exist${doubt}`);
 }
 
 /** Checks the name and the caller's right to read, and gives the repository's settings. */

@@ -12,7 +12,7 @@ export const accountNameSchema = z
   .max(64)
   .regex(/^[a-z0-9]+([_-][a-z0-9]+)*$/, "must be letters and digits, joined by single dashes or underscores");
 
-const passwordSchema = z.string().min(8).max(1024);
+const passwordSchema = z.string().min(8, "must have at least 8 characters").max(1024);
 
 const repositoryPatternSchema = z
   .string()
@@ -81,8 +81,8 @@ export const newTokenSchema = z.strictObject({
   repositories: z.array(repositoryPatternSchema).min(1).max(100).nullable().default(null),
   expires_in_seconds: z
     .int()
-    .min(1)
-    .max(100 * 365 * 86_400)
+    .min(1, "must be a second or more; leave it out for a token that never expires")
+    .max(100 * 365 * 86_400, "must be at most 100 years")
     .nullable()
     .default(null),
 });

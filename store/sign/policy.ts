@@ -6,7 +6,7 @@ import { z } from "zod";
 import { type Digest, shortDigest } from "../../schemas/digest.js";
 import { ForkdError } from "../../schemas/errors.js";
 import { isLoopbackHost } from "../../schemas/hub-url.js";
-import { parseReference } from "../../schemas/reference.js";
+import { parseReference, type Reference } from "../../schemas/reference.js";
 import { temporaryPath, writeDurably } from "../durable.js";
 import { keyFingerprint, readClaim } from "../format/signature.js";
 import { configPath, readKeyFile } from "../key-files.js";
@@ -88,7 +88,17 @@ export function parseNamespace(typed: string, defaultHost?: string): string {
     .toLowerCase()
     .replace(/^https?:\/\/|(?<=.)\/\*?$/g, "");
   if (text === ANYWHERE || text === PACKS) return text;
-  const { host = defaultHost, repository } = parseReference(`${text}/x`);
+  let inside: Reference;
+  try {
+    // Any name inside the namespace tells its host from its path.
+    inside = parseReference(`${text}/x`);
+  } catch (cause) {
+    throw new ForkdError("FORKD_BAD_REFERENCE", `${JSON.stringify(typed.slice(0, 300))} is not a namespace`, {
+      hint: "Write [host/]owner[/name] with no version, a host, @packs or *. A rule covers every name below its own.",
+      cause,
+    });
+  }
+  const { host = defaultHost, repository } = inside;
   if (!host) throw new ForkdError("FORKD_BAD_REFERENCE", `the namespace ${text} names no host`);
   return `${canonicalHost(host)}/${repository}`.slice(0, -"/x".length);
 }

@@ -72,11 +72,9 @@ export async function preparePublication(
           ? { ...call, method: "GET" }
           : { ...call, method: "PATCH", body: { description } },
       );
-      if (opensEarlierVersions) {
-        notice(`${repository} is now public, with its earlier versions.`);
-        const warning = unscannedWarning(after);
-        if (warning) notice(`Warning: ${warning}`);
-      }
+      if (opensEarlierVersions) notice(`${repository} is now public, with its earlier versions.`);
+      const warning = isPublic && before?.visibility === "private" && unscannedWarning(after);
+      if (warning) notice(`Warning: ${warning}`);
       return after.visibility;
     },
   };

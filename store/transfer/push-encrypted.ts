@@ -24,6 +24,10 @@ export async function sendEncrypted(
   const { repository, version } = reference;
   const { isHub } = registry.transport;
   const publicLinks = isHub ? await mountPublicLinks(registry, repository, snapshot) : 0;
+  if (publicLinks === snapshot.links.length) {
+    const message = `Warning: every link of this snapshot is public on ${registry.host} already, so encrypting hides none of it.`;
+    options.onProgress?.({ kind: "notice", message });
+  }
   const { manifestBytes, ciphertexts } = await seal(
     store,
     snapshot,

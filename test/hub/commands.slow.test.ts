@@ -79,6 +79,9 @@ it("sets a repository's README and rules, locks a tag, and collects", async () =
     readme: "# Café\n",
     keep_last: 1,
   });
+  expect((await ok("repository list --owner demo")).stdout).toMatch(
+    /^NAME .*\ndemo\/app +public +0 +[\d-]+\n$/,
+  );
   await ok("tag lock demo/app:v1");
   expect((await ok("gc")).stdout).toBe("Nothing to remove\n");
   expect((await ok("gc --grace 0 --dry-run")).stdout).toBe(

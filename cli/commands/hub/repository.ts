@@ -1,10 +1,10 @@
 import { createReadStream } from "node:fs";
 import { type Command, Option } from "commander";
-import type { Repository, Visibility } from "../../../schemas/hub-api.js";
+import type { Repository, RepositorySummary, Visibility } from "../../../schemas/hub-api.js";
 import { KEEP_ALL } from "../../../schemas/hub-defaults.js";
 import { unscannedWarning } from "../../../schemas/scan.js";
 import { integerIn } from "../../options.js";
-import { printLine } from "../../output.js";
+import { printLine, printTable } from "../../output.js";
 import { readText } from "../../read-text.js";
 import { addSubcommandExamples, type HubFlags, operate, withHubFlags } from "./shared.js";
 
@@ -19,7 +19,39 @@ interface Flags extends HubFlags {
 const MAX_README_BYTES = 1 << 20;
 
 export function define(command: Command): void {
-  command.alias("repo").description("show, change and remove repositories");
+  command.alias("repo").description("list, show, change and remove repositories");
+  withHubFlags(command.command("list").alias("ls"))
+    .description("list the repositories, private ones too")
+    .option("--owner <name>", "only those of this user or organisation")
+    .action(({ owner, ...flags }: HubFlags & { owner?: string }) =>
+      operate(
+        flags,
+        async (s, hub) => {
+          const repositories: RepositorySummary[] = [];
+          for (let cursor: string | null = ""; cursor !== null; ) {
+            const page = await s.searchRepositories(hub, s.OPERATOR, {
+              owner,
+              sort: "name",
+              limit: 100,
+              cursor,
+            });
+            repositories.push(...page.repositories);
+            cursor = page.next_cursor;
+          }
+          return { repositories };
+        },
+        ({ repositories }) =>
+          printTable(
+            ["NAME", "VISIBILITY", "PULLS", "UPDATED"],
+            repositories.map(({ name, visibility, pulls, updated_at }) => [
+              name,
+              visibility,
+              String(pulls),
+              updated_at.slice(0, 10),
+            ]),
+          ),
+      ),
+    );
 
   withHubFlags(command.command("show <name>"))
     .description("show a repository's settings")
@@ -71,6 +103,7 @@ export function define(command: Command): void {
     );
 
   addSubcommandExamples(command, {
+    list: "--owner demo",
     show: "demo/py-pandas",
     set: "demo/py-pandas --readme README.md --keep-last 10",
     remove: "demo/py-pandas",

@@ -139,6 +139,22 @@ describeWithPeers(["age", "age-keygen", "minio", "zstd"], "encryption", () => {
     expect(layers.filter(({ mediaType }) => !mediaType.endsWith("+age"))).toEqual([]);
   });
 
+  it("warns that it cannot hide a snapshot that is public already", async () => {
+    const author = await publisher("open");
+    await author.push(author.base, "demo/open", { isPublic: true });
+    const notices = async (snapshot) => {
+      const messages = [];
+      const encryption = { recipients: [recipientOf("ann")] };
+      await author.push(snapshot, "demo/hidden", {
+        encryption,
+        onProgress: ({ message }) => messages.push(message),
+      });
+      return messages.filter(Boolean);
+    };
+    expect(await notices(author.base)).toEqual([expect.stringContaining("encrypting hides none of it")]);
+    expect(await notices(author.app)).toEqual([]);
+  });
+
   it("takes a passphrase, and makes a damaged ciphertext again", async () => {
     const author = await publisher("passphrase");
     const push = (passphrase) => author.push(author.app, "demo/passphrase", { encryption: { passphrase } });

@@ -145,7 +145,7 @@ describe("publishing", async () => {
     );
     await user.push(same, "demo/same");
     expect(await warnings(same, "demo/same")).toEqual([]);
-    await user.push(old, "demo/mixed:old");
+    await user.push(old, `demo/mixed@${old.digest}`);
     expect(await warnings(fresh, "demo/mixed")).toEqual([
       expect.stringContaining("1 snapshot that no publisher"),
     ]);

@@ -139,6 +139,13 @@ describe("the trust policy", () => {
     },
   );
 
+  it.each(["demo/app:v1", "demo/app*", "@pack"])(
+    "quotes %s as it was typed, when it is no namespace",
+    (typed) => {
+      expect(() => parseNamespace(typed, "hub.example.com")).toThrow(`"${typed}" is not a namespace`);
+    },
+  );
+
   it("takes the longest namespace, however its host is spelt", () => {
     const rule = (typed, allowUnsigned = false) => ({
       namespace: parseNamespace(typed),
