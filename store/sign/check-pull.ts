@@ -5,7 +5,7 @@ import type { RegistryOptions } from "../registry/settings.js";
 import { enforce, readPolicy, ruleForRepository } from "./policy.js";
 import { fetchSignatures } from "./remote.js";
 
-export interface Trust {
+interface Trust {
   /** The fingerprint of the key that satisfied the policy, if the policy asked for one. */
   signedBy: Digest | undefined;
   /** To be kept with the snapshot. Where no rule needs them, they arrive beside the download, or not at all. */

@@ -22,10 +22,10 @@ export async function manifestPage(visit: Visit): Promise<View> {
       <header class="head">
         <VersionTitle repository={repository} version={version} />
         <Meta items={[media_type, formatBytes(content.length)]} />
+        {isEncrypted && (
+          <p class="lead">This snapshot is encrypted, so the hub knows only the sizes of its blobs.</p>
+        )}
       </header>
-      {isEncrypted && (
-        <p class="note">This snapshot is encrypted, so the hub knows only the sizes of its blobs.</p>
-      )}
       <div class="commands">
         {isEncrypted && <Command text={`forkd pull ${referenceWords(visit.origin, repository, version)}`} />}
         <Copyable text={digest} what="the digest" />
