@@ -1,7 +1,8 @@
 {
   "variables": {
     # The addon compresses on its own threads, with the zstd sources that zstd-napi carries.
-    "zstd": "<!(node -p \"path.dirname(require.resolve('zstd-napi/binding.js'))\")/deps/zstd/lib",
+    # Paths are relative, because make would split one with a space in it.
+    "zstd": "<!(node -p \"path.relative('.', path.dirname(require.resolve('zstd-napi/binding.js')))\")/deps/zstd/lib",
   },
   "targets": [
     {
@@ -30,7 +31,7 @@
       "sources": ["native/addon/addon.cc", "native/addon/pages.cc", "native/addon/pool.cc", "native/addon/search.cc"],
       "include_dirs": [
         "<(zstd)",
-        "<!(node -p \"path.dirname(require.resolve('node-addon-api'))\")",
+        "<!(node -p \"path.relative('.', path.dirname(require.resolve('node-addon-api')))\")",
         # A Node.js that is linked to a shared libuv and OpenSSL, such as conda's, has their headers here.
         "<(node_root_dir)/include",
       ],

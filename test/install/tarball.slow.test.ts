@@ -2,7 +2,7 @@
 // come from the registry, and forkd's own native code is compiled from the tarball. All that the installed
 // package takes from this checkout is the compiled form of better-sqlite3 and zstd-napi, which saves minutes.
 import { execFile } from "node:child_process";
-import { cpSync, existsSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { beforeAll, expect, it } from "vitest";
@@ -12,7 +12,7 @@ import { own } from "../support/services.js";
 import { tempDir } from "../support/temp.js";
 import { OUTSIDE_ENV } from "./outside-env.js";
 
-const project = tempDir();
+const project = join(tempDir(), "my project");
 const installed = join(project, "node_modules/forkd");
 const FORKD = join(project, "node_modules/.bin/forkd");
 const readJson = (...parts) => JSON.parse(readFileSync(join(...parts), "utf8"));
@@ -51,6 +51,7 @@ beforeAll(async () => {
   const [{ filename, files }] = Object.values(JSON.parse(report));
   shipped = files.map(({ path }) => path);
 
+  mkdirSync(project);
   writeFileSync(join(project, "package.json"), '{ "type": "module" }');
   const types = `@types/node@${readJson(packagePath("node_modules/@types/node/package.json")).version}`;
   const flags = ["--ignore-scripts", "--prefer-offline", "--no-audit", "--no-fund"];
