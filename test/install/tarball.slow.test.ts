@@ -1,6 +1,6 @@
 // Packs a fresh copy of the sources, and installs the tarball into an empty project with npm. The dependencies
-// come from the registry, and forkd's own native code is compiled from the tarball. All that the installed
-// package takes from this checkout is the compiled form of better-sqlite3 and zstd-napi, which saves minutes.
+// come from the registry, and forkd's own native code is compiled from the tarball. Two things save minutes:
+// that code is not optimised, and the compiled form of better-sqlite3 and zstd-napi is copied from this checkout.
 import { execFile } from "node:child_process";
 import { cpSync, existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -64,7 +64,8 @@ beforeAll(async () => {
     if (readJson(ours, "package.json").version !== readJson(theirs, "package.json").version) continue;
     cpSync(join(ours, "build"), join(theirs, "build"), { recursive: true });
   }
-  await run("npm", ["run", "postinstall"], { cwd: installed });
+  const unoptimised = { ...OUTSIDE_ENV, CFLAGS: "-O0", CXXFLAGS: "-O0" };
+  await run("npm", ["run", "postinstall"], { cwd: installed, env: unoptimised });
 
   // No command keeps a bake of the probe guest, and one of Linux would take a minute.
   baker = newUser();
