@@ -7,7 +7,10 @@ export interface Deferred<T> {
 /** A promise that is settled from outside. It may fail before anyone waits for it. */
 export function deferred<T = void>(): Deferred<T> {
   const result = {} as Deferred<T>;
-  result.promise = new Promise<T>((resolve, reject) => Object.assign(result, { resolve, reject }));
+  result.promise = new Promise<T>((resolve, reject) => {
+    result.resolve = resolve;
+    result.reject = reject;
+  });
   result.promise.catch(() => {});
   return result;
 }

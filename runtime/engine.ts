@@ -14,7 +14,7 @@ import { type Template, Templates } from "./templates.js";
 
 export const MAX_CHILDREN = 10_000;
 /** Requests go out in groups of this many, so that the monitor works while we prepare the next. */
-const FORKS_PER_WRITE = 8;
+const FORKS_PER_WRITE = 16;
 
 export interface EngineSettings extends HostSettings {
   /** For references without a host. By default `FORKD_HUB_URL`. */
@@ -132,7 +132,7 @@ export class Engine {
     signal?.addEventListener("abort", killAll);
     try {
       await Promise.all(guests.map((guest) => guest.agent.ready));
-      await Promise.all(guests.map((guest) => guest.network.open()));
+      if (plan.publish.length > 0) await Promise.all(guests.map((guest) => guest.network.open()));
       await giveEnv(guests, env);
       const pids = limits?.pids;
       if (pids) await Promise.all(guests.map((guest) => limitProcesses(guest.agent, pids)));

@@ -1,4 +1,3 @@
-import { randomBytes } from "node:crypto";
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import type { ForkdError } from "../schemas/errors.js";
@@ -17,6 +16,7 @@ import type { GuestDefaults } from "./guest-defaults.js";
 import { PAGE_SIZE } from "./monitor/protocol.js";
 import { GuestNetwork, type SandboxNetwork } from "./network/guest-network.js";
 import type { NetworkPlan } from "./network/plan.js";
+import { pooledRandom } from "./pooled-random.js";
 
 /** A running guest. Calls reject, with the end of its console, if it crashes or hangs. */
 export interface Sandbox extends AsyncDisposable {
@@ -72,7 +72,7 @@ export interface Capture {
 
 /** A sandbox, with the parts that only the runtime itself uses. */
 export class Guest implements Sandbox {
-  readonly id = `sb-${randomBytes(6).toString("hex")}`;
+  readonly id = `sb-${pooledRandom(6).toString("hex")}`;
   readonly agent: Agent;
   readonly interpreters: Record<Language, Interpreter>;
   readonly origin: Origin;
@@ -83,6 +83,7 @@ export class Guest implements Sandbox {
   /** What the next capture is a link over. */
   #parent: Snapshot;
   #brancher: Brancher | undefined;
+  #evaluations = 0;
   readonly #inTurn = oneAtATime();
 
   constructor(agent: Agent, origin: Origin, network: NetworkPlan) {
@@ -102,7 +103,9 @@ export class Guest implements Sandbox {
 
   async eval(code: string, options: EvalOptions = {}): Promise<EvalResult> {
     const defaults = await this.origin.defaults();
-    return this.interpreters[options.language ?? this.language ?? defaults.language].eval(code, options);
+    const interpreter = this.interpreters[options.language ?? this.language ?? defaults.language];
+    const evaluate = (): Promise<EvalResult> => interpreter.eval(code, options);
+    return this.#evaluations++ === 0 ? this.agent.machine.withUsualWrites(evaluate) : evaluate();
   }
 
   async exec(args: string[], options: ExecOptions = {}): Promise<ExecResult> {

@@ -96,6 +96,8 @@ def freeze() -> None:
     gc.collect()
     if hasattr(gc, "freeze"):
         gc.freeze()
+    # Replacing an entry would write to the reference count of the name that it held.
+    getattr(sys, "_clear_internal_caches", getattr(sys, "_clear_type_cache", ignore))()
 
 
 def serve() -> None:

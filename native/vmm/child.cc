@@ -26,7 +26,7 @@ class Child : Machine::Listener {
     machine_.start();
     for (;;) {
       serve_supervisor();
-      while (machine_.run() == Machine::Stop::kIdle) wait_for_news();
+      for (is_idle_ = false; machine_.run() == Machine::Stop::kIdle; is_idle_ = true) wait_for_news();
     }
   } catch (const std::exception& error) {
     on_failure(error.what());
@@ -83,6 +83,11 @@ class Child : Machine::Listener {
     auto type = static_cast<Message>(frame.type);
     if (type == Message::kCapture) return begin_capture(supervisor_.take_fd());
     if (type == Message::kEndCapture) return machine_.unseal(decode<uint32_t>(frame.payload));
+    if (type == Message::kListWrites)
+      return send_locked(type, encode(machine_.list_writes(decode<uint32_t>(frame.payload))));
+    if (type == Message::kExpectWrites)
+      return machine_.expect_writes(decode<std::vector<uint32_t>>(frame.payload));
+    if (type == Message::kTrim) return send_locked(type, encode(machine_.trim(is_idle_)));
     std::lock_guard lock(machine_.devices);
     Board& board = machine_.board;
     if (type == Message::kAgentBytes) board.channel.send(frame.payload);
@@ -112,6 +117,7 @@ class Child : Machine::Listener {
   Machine& machine_;
   Connection supervisor_;
   std::optional<Capture> capture_;
+  bool is_idle_ = false;
 };
 
 }  // namespace

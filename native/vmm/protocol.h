@@ -27,6 +27,9 @@ enum class Message : uint32_t {
   kAgentBytes = 10,
   kPacket = 11,
   kSetLink = 12,
+  kListWrites = 13,
+  kExpectWrites = 14,
+  kTrim = 15,
 
   kReady = 64,
   kStarted = 65,
@@ -36,6 +39,9 @@ enum class Message : uint32_t {
   kFailed = 69,
   kEnded = 70,
 };
+
+// The answer to kTrim.
+enum class TrimOutcome : uint32_t { kDone = 0, kMore = 1, kBusy = 2 };
 
 struct PageRun {
   uint32_t first;

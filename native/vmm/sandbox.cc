@@ -77,7 +77,7 @@ void confine_child() {
   filter.restrict(SYS_ioctl, 1, ~0u,
                   {KVM_RUN, KVM_SIGNAL_MSI, KVM_GET_DIRTY_LOG, KVM_GET_CLOCK, KVM_GET_MP_STATE, KVM_GET_REGS,
                    KVM_GET_SREGS, KVM_GET_XCRS, KVM_GET_DEBUGREGS, KVM_GET_XSAVE, KVM_GET_XSAVE2,
-                   KVM_GET_MSRS, KVM_GET_LAPIC, KVM_GET_VCPU_EVENTS});
+                   KVM_GET_MSRS, KVM_GET_LAPIC, KVM_GET_VCPU_EVENTS, KVM_PRE_FAULT_MEMORY});
   filter.restrict(SYS_clone, 0, CLONE_PARENT, {0});
   filter.on({SYS_seccomp}, kSeccompKill);
   filter.finish(kSeccompAllow);

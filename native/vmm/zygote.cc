@@ -2,6 +2,7 @@
 
 #include <malloc.h>
 #include <sched.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 
 #include "common/connection.h"
@@ -69,6 +70,8 @@ int run_zygote() {
   Connection supervisor(Fd(kZygoteSocket), Connection::Kind::kTrustedSocket, kMaxRuntimePayload);
   try {
     pid_t supervisor_pid = getppid();
+    // It was started as /proc/self/exe, which `top` would show as "exe".
+    prctl(PR_SET_NAME, "forkd-vmm");
     // With more arenas, glibc would open files to count the CPUs.
     mallopt(M_ARENA_MAX, 1);
     install_kick_handlers();

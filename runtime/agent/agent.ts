@@ -1,9 +1,9 @@
-import { randomBytes } from "node:crypto";
 import { getSystemErrorName } from "node:util";
 import { ForkdError } from "../../schemas/errors.js";
 import { type Deferred, deferred } from "../deferred.js";
 import { Machine, type MachineLimits } from "../monitor/machine.js";
 import type { Zygote } from "../monitor/zygote.js";
+import { pooledRandom } from "../pooled-random.js";
 import { encodeFrame, type Frame, FrameSplitter, Reader, u32, WireError } from "../wire.js";
 import { AgentMessage, MAX_AGENT_PAYLOAD } from "./protocol.js";
 import { Watchdog } from "./watchdog.js";
@@ -52,7 +52,7 @@ export class Agent {
   ) {
     const splitter = new FrameSplitter(MAX_AGENT_PAYLOAD + 4);
     const first =
-      start === "resume" ? encodeFrame(AgentMessage.resume, 0, [randomBytes(32)]) : Buffer.alloc(0);
+      start === "resume" ? encodeFrame(AgentMessage.resume, 0, [pooledRandom(32)]) : Buffer.alloc(0);
     this.watchdog = new Watchdog(patienceSeconds, {
       // Not before the first answer: a booting kernel would drop the request, or a part of it.
       onSilence: () => this.#requests.has(0) || this.request(AgentMessage.ping).catch(() => {}),

@@ -25,6 +25,8 @@ const KERNEL_COMMAND_LINE = [
   "init_on_free=1",
   // kvmclock survives a move to another host. Watchdogs would wake every idle guest.
   "clocksource=kvm-clock tsc=nowatchdog nowatchdog",
+  // So would proactive compaction, twice a second, and pressure statistics.
+  "sysctl.vm.compaction_proactiveness=0 psi=0",
   // A huge page would make a fork copy 2 MiB to zero it.
   "transparent_hugepage=madvise",
   // The boundary is the virtual machine, and the host guards that. These would depend on the baking CPU.

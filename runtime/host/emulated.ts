@@ -28,6 +28,8 @@ export async function startEmulatedHost(scratch: string, kernel: Kernel): Promis
   const commandLine = [
     "console=ttyS0 loglevel=3 panic=-1 reboot=t mitigations=off cryptomgr.notests nowatchdog audit=0",
     `tsc=reliable tsc_early_khz=${tscKhz} no_timer_check pci=off init_on_alloc=0 scsi_mod.scan=manual`,
+    // Free pages that the kernel keeps at hand do not count as available, so it is to keep few.
+    "sysctl.vm.percpu_pagelist_high_fraction=4096 psi=0",
     "kvm.halt_poll_ns=0 -- emulated-host",
   ];
   const args = [

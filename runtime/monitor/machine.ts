@@ -9,10 +9,13 @@ import { type Reader, sized, timespec, u32, u64 } from "../wire.js";
 import { MonitorMessage } from "./protocol.js";
 import { type CaptureTrailer, maxCaptureSize, readCapture } from "./read-capture.js";
 import { type Ending, monitorFailed } from "./supervisor.js";
+import { Trimmer } from "./trimmer.js";
+import { MAX_USUAL_WRITES } from "./usual-writes.js";
 import type { Zygote } from "./zygote.js";
 
 const CONSOLE_LINES = 40;
 const CONSOLE_WAIT_MS = 10_000;
+const LIST_WAIT_MS = 10_000;
 /** A capture writes nothing while it passes over zeros, which it does at least this fast. */
 const ZEROS_PER_SECOND = 128 << 20;
 
@@ -32,7 +35,7 @@ export interface MachineLimits {
   diskBytes: number;
 }
 
-const NO_LIMITS: MachineLimits = { cgroup: "", memoryBytes: 0, cpuThousandths: 0, diskBytes: 0 };
+const NO_LIMITS = encodeLimits({ cgroup: "", memoryBytes: 0, cpuThousandths: 0, diskBytes: 0 });
 
 /** One child of a zygote: a KVM virtual machine in a process of its own. */
 export class Machine {
@@ -44,6 +47,8 @@ export class Machine {
   readonly #id: number;
   readonly #owner: MachineOwner;
   readonly #ended = deferred<ForkdError>();
+  readonly #trimmer = new Trimmer(() => this.#send(MonitorMessage.trim));
+  #writes: Deferred<number[]> | undefined;
   #verdict: ForkdError | undefined;
   #console: Deferred<string> | undefined;
   #capture:
@@ -51,18 +56,17 @@ export class Machine {
     | undefined;
 
   /** The guest finds `firstInput` waiting when it starts. */
-  constructor(zygote: Zygote, firstInput: Uint8Array, owner: MachineOwner, limits = NO_LIMITS) {
+  constructor(zygote: Zygote, firstInput: Uint8Array, owner: MachineOwner, limits?: MachineLimits) {
     this.zygote = zygote;
     this.#owner = owner;
     this.#id = zygote.supervisor.addPeer({
-      onMessage: (type, payload) =>
-        type === MonitorMessage.agentBytes
-          ? owner.onAgentBytes(payload.rest())
-          : this.#onMessage(type, payload),
+      onMessage: (type, payload) => this.#onMessage(type, payload),
       onEnd: (ending) => {
+        this.#trimmer.stop();
         const error = this.#verdict ?? guestError("FORKD_GUEST_FAILED", ending);
         this.#capture?.done.reject(error);
         this.#console?.resolve(ending.console);
+        this.#writes?.resolve([]);
         owner.onEnd(error);
         this.#ended.resolve(error);
       },
@@ -70,9 +74,7 @@ export class Machine {
     // The emulated host has no clock of its own to trust, and guests take their time from it.
     if (zygote.supervisor.host.route === "emulated")
       this.#send(MonitorMessage.setClock, timespec(Date.now()));
-    const { cgroup, memoryBytes, cpuThousandths, diskBytes } = limits;
-    const encoded = [sized(cgroup), u64(memoryBytes), u32(cpuThousandths), u64(diskBytes)];
-    this.#send(MonitorMessage.fork, u32(zygote.id), ...encoded, firstInput);
+    this.#send(MonitorMessage.fork, u32(zygote.id), limits ? encodeLimits(limits) : NO_LIMITS, firstInput);
   }
 
   /** Resolves to the reason, once the process is gone. */
@@ -81,6 +83,7 @@ export class Machine {
   }
 
   sendToAgent(bytes: Uint8Array): void {
+    this.#trimmer.postpone();
     this.#send(MonitorMessage.agentBytes, bytes);
   }
 
@@ -97,6 +100,23 @@ export class Machine {
   sendPacket(frame: Uint8Array): Promise<void> {
     this.#send(MonitorMessage.packet, frame);
     return this.zygote.supervisor.written();
+  }
+
+  /** For a fork's first evaluation, which writes much the same pages as its siblings' did. */
+  async withUsualWrites<T>(work: () => Promise<T>): Promise<T> {
+    const { usualWrites } = this.zygote;
+    const { encoded } = usualWrites;
+    if (encoded) this.#send(MonitorMessage.expectWrites, encoded);
+    const result = await work();
+    // Awaited, because a child that has given its result is often killed at once.
+    if (usualWrites.takeTurn()) {
+      this.#writes = deferred();
+      this.#send(MonitorMessage.listWrites, u32(MAX_USUAL_WRITES));
+      usualWrites.learn(
+        await Promise.race([this.#writes.promise, setTimeout(LIST_WAIT_MS, [], { ref: false })]),
+      );
+    }
+    return result;
   }
 
   /** What still waits for the guest fails with `reason`. */
@@ -167,6 +187,12 @@ export class Machine {
   }
 
   #onMessage(type: number, payload: Reader): void {
+    if (type === MonitorMessage.agentBytes) {
+      this.#trimmer.postpone();
+      this.#owner.onAgentBytes(payload.rest());
+    }
+    if (type === MonitorMessage.trim) this.#trimmer.onAnswer(payload.u32());
+    if (type === MonitorMessage.listWrites) this.#writes?.resolve(payload.list(() => payload.u32()));
     if (type === MonitorMessage.packet) this.onPacket?.(payload.rest());
     if (type === MonitorMessage.started) this.pid = payload.u32();
     if (type === MonitorMessage.console) this.#console?.resolve(payload.rest().toString());
@@ -184,6 +210,10 @@ export class Machine {
       capture.done.reject(monitorFailed(`the guest could not be captured: ${payload.rest()}`));
     }
   }
+}
+
+function encodeLimits({ cgroup, memoryBytes, cpuThousandths, diskBytes }: MachineLimits): Buffer {
+  return Buffer.concat([sized(cgroup), u64(memoryBytes), u32(cpuThousandths), u64(diskBytes)]);
 }
 
 function guestError(

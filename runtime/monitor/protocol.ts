@@ -22,6 +22,9 @@ export const MonitorMessage = {
   agentBytes: 10,
   packet: 11,
   setLink: 12,
+  listWrites: 13,
+  expectWrites: 14,
+  trim: 15,
   ready: 64,
   started: 65,
   captureBegun: 66,
@@ -30,6 +33,8 @@ export const MonitorMessage = {
   failed: 69,
   ended: 70,
 } as const;
+
+export const TrimOutcome = { done: 0, more: 1, busy: 2 } as const;
 
 export type Cpu = Platform["cpu"];
 export type HostCpu = Cpu & { scalesTsc: boolean };

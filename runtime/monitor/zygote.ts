@@ -4,6 +4,7 @@ import type { SharedFile } from "../host/host.js";
 import { sized, textList, u32, u64 } from "../wire.js";
 import { type Cpu, MonitorMessage, readCpu } from "./protocol.js";
 import { monitorFailed, type Supervisor } from "./supervisor.js";
+import { UsualWrites } from "./usual-writes.js";
 
 export interface BootSettings {
   memoryMib: number;
@@ -25,6 +26,7 @@ export interface Zygote {
   vcpus: number;
   memorySize: number;
   diskSize: number;
+  usualWrites: UsualWrites;
   /** Resolves when its process is gone, for whatever reason. Its children live on. */
   ended: Promise<void>;
   /** Only once its children have ended, because they use its files. */
@@ -66,7 +68,17 @@ export async function startZygote(supervisor: Supervisor, source: ZygoteSource):
     );
     const { cpu, vcpus } = await ready.promise;
     const memorySize = resume?.memory.size ?? bootSize;
-    return { supervisor, id, cpu, vcpus, memorySize, diskSize: source.disk.size, ended: ended.promise, stop };
+    return {
+      supervisor,
+      id,
+      cpu,
+      vcpus,
+      memorySize,
+      diskSize: source.disk.size,
+      usualWrites: new UsualWrites(),
+      ended: ended.promise,
+      stop,
+    };
   } catch (error) {
     await stop();
     throw error;

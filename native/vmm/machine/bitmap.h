@@ -24,6 +24,16 @@ class Bitmap {
   // In the layout of KVM's dirty log.
   uint64_t* words() { return words_.data(); }
 
+  // Clears and returns the lowest bits that are set.
+  std::vector<uint32_t> take(size_t most) {
+    std::vector<uint32_t> taken;
+    for (size_t i = 0; i < words_.size() && taken.size() < most; i++) {
+      for (uint64_t& word = words_[i]; word != 0 && taken.size() < most; word &= word - 1)
+        taken.push_back(i * 64 + std::countr_zero(word));
+    }
+    return taken;
+  }
+
   void for_each(auto visit) const {
     for (size_t i = 0; i < words_.size(); i++) {
       for (uint64_t word = words_[i]; word != 0; word &= word - 1) {

@@ -11,6 +11,8 @@ using namespace layout;
 namespace {
 
 constexpr uint64_t kHugePage = 2 * kMiB;
+// MADV_POPULATE_WRITE of Linux 5.14, which older headers lack.
+constexpr int kPopulateWrite = 23;
 
 uint64_t checked_pages(uint64_t size) {
   if (size < kMinMemory || size > kMaxMemory || size % kMiB != 0) {
@@ -37,15 +39,28 @@ uint8_t* map_aligned(uint64_t size, int fd) {
 
 }  // namespace
 
-GuestMemory::GuestMemory(uint64_t size, int fd)
-    : changes(checked_pages(size)), size_(size), base_(map_aligned(size, fd)) {}
+std::vector<PageRun> runs_of(std::span<const uint32_t> pages) {
+  std::vector<PageRun> runs;
+  for (uint32_t page : pages) {
+    if (runs.empty() || runs.back().first + runs.back().count != page) runs.push_back({page, 0});
+    runs.back().count++;
+  }
+  return runs;
+}
 
-GuestMemory::GuestMemory(uint64_t size) : GuestMemory(size, -1) {
+GuestMemory::GuestMemory(uint64_t size, Fd file)
+    : changes(checked_pages(size)),
+      copied(size / kPageSize),
+      size_(size),
+      file_(std::move(file)),
+      base_(map_aligned(size, file_.get())) {}
+
+GuestMemory::GuestMemory(uint64_t size) : GuestMemory(size, Fd()) {
   // A booting kernel clears every page.
   madvise(base_, size_, MADV_HUGEPAGE);
 }
 
-GuestMemory::GuestMemory(const Image& image) : GuestMemory(image.size(), image.base_fd()) {
+GuestMemory::GuestMemory(Image image) : GuestMemory(image.size(), image.take_base()) {
   for (const auto& [pages, location] : image.patch()) {
     read_location(location, base_ + pages.first * kPageSize, pages.count * kPageSize);
   }
@@ -54,6 +69,30 @@ GuestMemory::GuestMemory(const Image& image) : GuestMemory(image.size(), image.b
 GuestMemory::~GuestMemory() { munmap(base_ - kPageSize, size_ + 2 * kPageSize); }
 
 uint64_t GuestMemory::low_size() const { return std::min(size_, kHoleStart); }
+
+uint64_t GuestMemory::address_of(uint64_t page) const {
+  uint64_t offset = page * kPageSize;
+  return offset < kHoleStart ? offset : offset + (kHoleEnd - kHoleStart);
+}
+
+void GuestMemory::copy_ahead(PageRun pages) {
+  madvise(base_ + pages.first * kPageSize, pages.count * kPageSize, kPopulateWrite);
+  for (uint32_t page = 0; page < pages.count; page++) copied.set(pages.first + page);
+}
+
+bool GuestMemory::trim(size_t most) {
+  if (!file_) return false;
+  const std::vector<uint32_t> pages = copied.take(most);
+  std::vector<uint32_t> unchanged;
+  for (uint32_t page : pages) {
+    uint8_t original[kPageSize];
+    read_at(file_.get(), original, kPageSize, page * kPageSize);
+    if (memcmp(base_ + page * kPageSize, original, kPageSize) == 0) unchanged.push_back(page);
+  }
+  for (PageRun run : runs_of(unchanged))
+    madvise(base_ + run.first * kPageSize, run.count * kPageSize, MADV_DONTNEED);
+  return pages.size() == most;
+}
 
 uint64_t GuestMemory::offset_of(uint64_t address, uint64_t length) const {
   bool high = address >= kHoleEnd;

@@ -7,12 +7,15 @@
 
 namespace forkd {
 
+// Joins neighbours.
+std::vector<PageRun> runs_of(std::span<const uint32_t> pages);
+
 // A guest's RAM: one private mapping, which fork(2) hands to each child copy-on-write.
 class GuestMemory {
  public:
   // Zeros, to boot in.
   explicit GuestMemory(uint64_t size);
-  explicit GuestMemory(const Image& image);
+  explicit GuestMemory(Image image);
   GuestMemory(const GuestMemory&) = delete;
   ~GuestMemory();
 
@@ -38,13 +41,24 @@ class GuestMemory {
     memcpy(writable(address, sizeof value).data(), &value, sizeof value);
   }
 
+  // The guest-physical address of a page.
+  uint64_t address_of(uint64_t page) const;
+  // Copies these pages now, which is cheaper than when the guest's writes fault. It is only a hint.
+  void copy_ahead(PageRun pages);
+  // Looks at up to `most` of the `copied` pages, and shares again those that equal the snapshot's file.
+  // Returns whether more are left. Nothing else may write meanwhile.
+  bool trim(size_t most);
+
   ChangeLog changes;
+  // Pages that were copied or written since `trim` last looked at them.
+  Bitmap copied;
 
  private:
-  GuestMemory(uint64_t size, int fd);
+  GuestMemory(uint64_t size, Fd file);
   uint64_t offset_of(uint64_t address, uint64_t length) const;
 
   uint64_t size_;
+  Fd file_;
   uint8_t* base_;
 };
 

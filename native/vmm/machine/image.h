@@ -29,7 +29,8 @@ class Image {
   Image(const ImageSpec& spec, Fd base, Fd patch);
 
   uint64_t size() const { return size_; }
-  int base_fd() const { return base_.get(); }
+  // Afterwards only the patch can be read.
+  Fd take_base() { return std::move(base_); }
   const std::vector<Extent>& patch() const { return extents_; }
   Location locate(uint64_t page) const;
   void read(uint64_t offset, uint8_t* to, size_t size) const;

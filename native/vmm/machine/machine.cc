@@ -1,5 +1,6 @@
 #include "vmm/machine/machine.h"
 
+#include <algorithm>
 #include <thread>
 
 #include "vmm/machine/boot.h"
@@ -9,6 +10,9 @@ namespace forkd {
 using namespace layout;
 
 namespace {
+
+// How many pages a guest may stand still for.
+constexpr size_t kTrimSlice = 512;
 
 MachineState state_to_boot(const Host& host, const ZygoteSpec& spec) {
   if (spec.boot_vcpus == 0 || spec.boot_vcpus > kMaxVcpus)
@@ -35,7 +39,8 @@ Machine::Machine(const Host& host, const ZygoteSpec& spec, MachineImages images)
 Machine::Machine(const Host& host, const ZygoteSpec& spec, MachineImages& images, MachineState state)
     : host_(host),
       initial_(std::move(state)),
-      memory(spec.kernel.size > 0 ? GuestMemory(initial_.memory_size) : GuestMemory(images.memory)),
+      memory(spec.kernel.size > 0 ? GuestMemory(initial_.memory_size)
+                                  : GuestMemory(std::move(images.memory))),
       disk(std::move(images.disk)),
       board(memory, disk,
             {[this](uint32_t address, uint32_t data) {
@@ -192,6 +197,7 @@ void Machine::collect_dirty_log() {
     KVM(vm_.get(), KVM_GET_DIRTY_LOG, &log);
     // At once: KVM has forgotten these pages, even if the next call fails.
     memory.changes.fresh.merge(dirty);
+    memory.copied.merge(dirty);
   }
 }
 
@@ -213,6 +219,37 @@ void Machine::unseal(bool kept) {
   std::lock_guard lock(devices);
   memory.changes.unseal(kept);
   disk.changes.unseal(kept);
+}
+
+std::vector<uint32_t> Machine::list_writes(size_t most) {
+  std::lock_guard lock(devices);
+  collect_dirty_log();
+  std::vector<uint32_t> pages = Bitmap(memory.changes.fresh).take(most + 1);
+  if (pages.size() > most) pages.clear();
+  return pages;
+}
+
+void Machine::expect_writes(std::vector<uint32_t> pages) {
+  std::erase_if(pages, [&](uint32_t page) { return page >= memory.size() / kPageSize; });
+  bool can_map = true;
+  for (PageRun run : runs_of(pages)) {
+    memory.copy_ahead(run);
+    can_map = can_map && vcpus_.front().map_ahead(memory.address_of(run.first), run.count * kPageSize);
+  }
+}
+
+TrimOutcome Machine::trim(bool is_idle) {
+  if (!is_idle && !vcpus_.front().is_resting()) return TrimOutcome::kBusy;
+  pause();
+  TrimOutcome outcome = TrimOutcome::kBusy;
+  if (std::all_of(std::next(vcpus_.begin()), vcpus_.end(), std::mem_fn(&Vcpu::is_resting))) {
+    // Once a pass, because it has KVM protect the pages again.
+    if (!is_trimming_) collect_dirty_log();
+    is_trimming_ = memory.trim(kTrimSlice);
+    outcome = is_trimming_ ? TrimOutcome::kMore : TrimOutcome::kDone;
+  }
+  resume();
+  return outcome;
 }
 
 }  // namespace forkd

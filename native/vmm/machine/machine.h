@@ -49,6 +49,14 @@ class Machine {
   MachineState seal();
   void unseal(bool kept);
 
+  // Only after kKicked. docs/monitor.md tells what these are for.
+  // The pages written since the fork or the last capture, or none if there are more than `most`.
+  std::vector<uint32_t> list_writes(size_t most);
+  // Pages that the guest does not have are passed over, since another child may have listed them.
+  void expect_writes(std::vector<uint32_t> pages);
+  // `is_idle` says that the first vCPU last stopped with kIdle.
+  TrimOutcome trim(bool is_idle);
+
  private:
   Machine(const Host& host, const ZygoteSpec& spec, MachineImages& images, MachineState state);
   void add_memory();
@@ -64,6 +72,7 @@ class Machine {
   Listener* listener_ = nullptr;
   Fd vm_;
   std::list<Vcpu> vcpus_;
+  bool is_trimming_ = false;
 
   std::mutex pausing_;
   std::condition_variable pause_changed_;

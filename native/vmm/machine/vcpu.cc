@@ -26,6 +26,19 @@ Vcpu::Vcpu(int vm, uint32_t index, const Host& host, const MachineState& machine
 
 Vcpu::~Vcpu() { munmap(shared_, host_.run_size); }
 
+bool Vcpu::is_resting() const {
+  kvm_mp_state state;
+  KVM(fd(), KVM_GET_MP_STATE, &state);
+  return state.mp_state != KVM_MP_STATE_RUNNABLE;
+}
+
+bool Vcpu::map_ahead(uint64_t address, uint64_t size) const {
+  kvm_pre_fault_memory range{};
+  range.gpa = address;
+  range.size = size;
+  return retry_on_signal([&] { return ioctl(fd(), KVM_PRE_FAULT_MEMORY, &range); }) == 0;
+}
+
 void Vcpu::write_msrs(std::span<const kvm_msr_entry> msrs) {
   KvmList<kvm_msr_entry> list(msrs);
   size_t count = KVM(fd(), KVM_SET_MSRS, list.argument());

@@ -14,6 +14,11 @@ class Vcpu {
   int fd() const { return fd_.get(); }
   kvm_run& shared() const { return *shared_; }
 
+  // Whether the guest has halted it, or has never started it.
+  bool is_resting() const;
+  // Maps guest-physical memory as a fault would. Returns false if this KVM cannot.
+  bool map_ahead(uint64_t address, uint64_t size) const;
+
   void restore(const VcpuState& state);
   VcpuState save(const Cpuid& cpuid) const;
 

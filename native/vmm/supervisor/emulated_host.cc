@@ -43,6 +43,10 @@ void run_emulated_host() try {
   mount_fs("tmpfs", "/overlays", 0, "size=75%");
   mount_fs("cgroup2", "/sys/fs/cgroup");
   write_text("/sys/fs/cgroup/cgroup.subtree_control", "+memory +cpu +pids");
+  // An emulated guest takes milliseconds over the timer tick that greets it whenever its turn comes.
+  mount_fs("debugfs", "/sys/kernel/debug");
+  if (const char* slice = "/sys/kernel/debug/sched/base_slice_ns"; access(slice, W_OK) == 0)
+    write_text(slice, "30000000");
   load_modules();
   const rlimit files{1 << 20, 1 << 20};
   check(setrlimit(RLIMIT_NOFILE, &files), "setrlimit");

@@ -1,0 +1,43 @@
+import { TrimOutcome } from "./protocol.js";
+
+/** A page that is given back faults again when it is next used, so a guest in conversation keeps its own. */
+const SILENCE_MS = 2000;
+
+/**
+ * Has a guest that has fallen silent give back the pages that equal its snapshot's again: those that it
+ * freed, and those where Python raised and lowered a reference count. The monitor does a slice a request.
+ */
+export class Trimmer {
+  readonly #requestSlice: () => void;
+  readonly #timer = setTimeout(() => this.#onSilence(), SILENCE_MS).unref();
+  #isSilent = false;
+  #isAwaited = false;
+  #isStopped = false;
+
+  constructor(requestSlice: () => void) {
+    this.#requestSlice = requestSlice;
+  }
+
+  postpone(): void {
+    this.#isSilent = false;
+    if (!this.#isStopped) this.#timer.refresh();
+  }
+
+  onAnswer(outcome: number): void {
+    if (!this.#isAwaited) return;
+    this.#isAwaited = false;
+    if (outcome === TrimOutcome.busy) this.postpone();
+    if (outcome === TrimOutcome.more && this.#isSilent) this.#onSilence();
+  }
+
+  stop(): void {
+    this.#isStopped = true;
+    clearTimeout(this.#timer);
+  }
+
+  #onSilence(): void {
+    this.#isSilent = true;
+    if (!this.#isAwaited) this.#requestSlice();
+    this.#isAwaited = true;
+  }
+}
