@@ -9,7 +9,7 @@ const IGNORED = {
   "--daemon-url <url>": NO_DAEMON,
   "--daemon-token <token>": NO_DAEMON,
   "--tap <name>": OWN_NETWORK,
-  "--per-child-netns": OWN_NETWORK,
+  "--per-child-netns [boolean]": OWN_NETWORK,
   "--boot-wait-secs <seconds>": "forkd waits until the guest answers",
   "--cache <dir>": "the store keeps an image once, and FORKD_CACHE its layers",
   "--keep-workdir": "there is no work folder, and errors show the guest's console",

@@ -5,8 +5,10 @@ import { attempt, findProgram, ROOT, say } from "./run.js";
 import { VENV } from "./setup/install-python.js";
 
 function checkCppFormat() {
-  const files = readdirSync(join(ROOT, "native"), { recursive: true, encoding: "utf8" });
-  const sources = files.filter((name) => /\.(c|cc|cpp|h|hpp)$/.test(name)).map((name) => `native/${name}`);
+  const files = ["native", "bench"].flatMap((folder) =>
+    readdirSync(join(ROOT, folder), { recursive: true }).map((name) => `${folder}/${name}`),
+  );
+  const sources = files.filter((name) => /\.(c|cc|h)$/.test(name));
   const program = findProgram("clang-format");
   if (program) return attempt([program, "--dry-run", "--Werror", ...sources]);
   say("The C++ was not checked: clang-format is missing. `npm run setup` installs it.");

@@ -1,7 +1,9 @@
 import { type Command, Option } from "commander";
+import type { BenchFigures } from "../../runtime/bench/measure.js";
 import type { Engine } from "../../runtime/engine.js";
 import { ForkdError } from "../../schemas/errors.js";
 import { formatBytes } from "../../schemas/format-bytes.js";
+import { ignoreLegacyFlags } from "../legacy-flags.js";
 import { hubOption, integerIn, jsonOption } from "../options.js";
 import { addExamples, printJson, printLine } from "../output.js";
 import { showProgress } from "../progress.js";
@@ -11,7 +13,6 @@ interface Flags {
   tag?: string;
   n: number;
   rounds: number;
-  branch?: boolean;
   dirtyMib: number;
   memSizeMib?: number;
   hub?: string;
@@ -20,14 +21,15 @@ interface Flags {
 
 export function define(command: Command): void {
   command
-    .description("measure how fast this host forks and branches, and the memory that each child takes")
+    .description(
+      "measure how fast this host forks, runs a command and branches, and the memory that each child takes",
+    )
     .addOption(
       new Option("--probe", "fork the tiny probe guest, which measures the monitor alone").conflicts("tag"),
     )
     .option("--tag <tag>", "fork this snapshot")
     .option("-n, --n <count>", "how many children", integerIn(1, 10_000), 100)
-    .option("--branch", "measure a live branch in place of forks")
-    .option("--dirty-mib <mib>", "what the guest changes before it is branched", integerIn(0, 2048), 100)
+    .option("--dirty-mib <mib>", "what the guest changes before it is branched", integerIn(0, 2048), 10)
     .addOption(
       new Option("--mem-size-mib <mib>", "the probe guest's memory")
         .argParser(integerIn(128, 2 ** 20))
@@ -43,30 +45,31 @@ export function define(command: Command): void {
         });
       }
       const { withEngine } = await import("../../runtime/open-runtime.js");
-      const { benchForks, withProbe } = await import("../../runtime/bench.js");
-      const { benchBranches } = await import("../../runtime/bench-branch.js");
+      const { withProbe } = await import("../../runtime/bench/with-probe.js");
+      const { measureSnapshot } = await import("../../runtime/bench/measure.js");
       const { n, rounds, dirtyMib, memSizeMib: memoryMib } = flags;
       const options = { n, rounds, dirtyMib, memoryMib, onProgress: showProgress() };
-      const measure = async (engine: Engine, tag: string) =>
-        (flags.branch ? benchBranches : benchForks)(engine, tag, options);
+      const measure = (engine: Engine, tag: string): Promise<BenchFigures> =>
+        measureSnapshot(engine, tag, options);
       const figures = await withEngine({ hub: flags.hub }, (engine) =>
         flags.tag === undefined ? withProbe(engine, options, measure) : measure(engine, flags.tag),
       );
-      if (flags.json) return printJson(figures);
-      const where = figures.route === "direct" ? "on the host's KVM" : "in the emulated host";
-      printLine(
-        `${figures.guest} guests of ${figures.memory_mib} MiB ${where}, median of ${flags.rounds} rounds:`,
-      );
-      printLine(
-        "pause_ms" in figures
-          ? `${dirtyMib} MiB dirtied: paused for ${figures.pause_ms} ms, written in ${figures.write_ms} ms, stored in ${figures.store_ms} ms as ${formatBytes(figures.link_bytes)}, first child after ${figures.first_child_ms} ms`
-          : `${figures.answered} of ${figures.n} answered in ${figures.all_answered_ms} ms, ${figures.host_kib_each} KiB of host memory each`,
-      );
+      if (flags.json) printJson(figures);
+      else printFigures(figures);
     });
-  addExamples(
-    command,
-    "forkd bench --probe --n 100 --json",
-    "forkd bench --tag py-pandas --n 10",
-    "forkd bench --probe --branch",
+  ignoreLegacyFlags(command, "--daemon-url", "--daemon-token", "--per-child-netns");
+  addExamples(command, "forkd bench --tag py-pandas --n 10", "forkd bench --probe --n 100 --json");
+}
+
+function printFigures({ exec, branch, ...forks }: BenchFigures): void {
+  const where = forks.route === "direct" ? "on the host's KVM" : "in the emulated host";
+  const ms = (value: number): string => `${value.toFixed(value < 100 ? 1 : 0)} ms`;
+  printLine(`${forks.guest} guests of ${forks.memory_mib} MiB ${where}, median of ${forks.rounds} rounds`);
+  printLine(`fork    ${forks.answered} of ${forks.n} answered in ${ms(forks.all_answered_ms)}`);
+  printLine(`memory  ${Math.round(forks.host_kib_each)} KiB of the host's for each child`);
+  if (exec)
+    printLine(`exec    ${ms(exec.first_exec_ms)} with its fork, ${ms(exec.exec_ms)} in a running child`);
+  printLine(
+    `branch  ${branch.dirty_mib} MiB dirtied: paused for ${ms(branch.pause_ms)}, stored in ${ms(branch.store_ms)} as ${formatBytes(branch.link_bytes)}, first child after ${ms(branch.first_child_ms)}`,
   );
 }

@@ -60,6 +60,15 @@ export const PEERS = [
   { name: "zsh", debian: "zsh" },
 ];
 
+/** What `npm run bench` measures forkd beside, and with. @type {Program[]} */
+export const BENCH_PEERS = [
+  ...[...EMULATED_HOST, ...PEERS].filter(({ name }) => /^(qemu-.*|oras|docker-registry|zstd)$/.test(name)),
+  { name: "restic", debian: "restic" },
+  { name: "casync", debian: "casync" },
+  { name: "wrk", debian: "wrk" },
+  { name: "time", debian: "time" },
+];
+
 function hasSlirp() {
   const folders = ["/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/lib", "/usr/local/lib"];
   return folders.some((folder) => existsSync(`${folder}/libslirp.so.0`));

@@ -132,6 +132,7 @@ describe.runIf(isDirect)("the monitor's processes", () => {
       "anon_inode:kvm-vcpu:0",
       "anon_inode:kvm-vm",
       "file to read",
+      "file to read",
       "overlay",
       "socket",
     ]);
@@ -184,6 +185,7 @@ describe("with an engine of its own", () => {
     });
     expect(json).toMatchObject({ answered: 5, memory_mib: 512, host_kib_each: expect.any(Number) });
     expect(json.all_answered_ms).toBeGreaterThan(0);
+    expect(json.branch.link_bytes).toBeGreaterThan(10 << 20);
     expect((await forkdOk(["images", "--json"], { FORKD_HOME: home })).json).toEqual(before);
   });
 });

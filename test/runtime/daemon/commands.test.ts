@@ -52,16 +52,6 @@ it("spawns, lists, branches, suspends and kills, over TLS with a token", async (
   expect((await cli(["ls"])).stderr).toContain("forkd serve");
 });
 
-it("measures a branch, and leaves no tag", async () => {
-  const env = { FORKD_HOME: tempDir() };
-  const { json } = await forkd(
-    ["bench", "--probe", "--branch", "--dirty-mib", "2", "--rounds", "1", "--json"],
-    env,
-  );
-  expect(json.link_bytes).toBeGreaterThan(2 << 20);
-  expect((await forkd(["images", "--json"], env)).json).toEqual([]);
-});
-
 it("copies out through no link, and with no special bit", async () => {
   const [outside, to] = [tempDir(), join(tempDir(), "to")];
   const entry = (name, type, more) => ({ name, type, mode: 0o4755, mtime_ms: 0, ...more });

@@ -1,23 +1,18 @@
-// Manifest requests a second, beside docker-registry. Usage: node dist/bench/hub-manifests.js
-// Needs wrk and docker-registry. The hub checks a member's token on a private repository, and audits each
-// request. docker-registry runs with no authentication and no log. Prints JSON.
-import { execFile } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { promisify } from "node:util";
-import { blobsOf, EMPTY_CONFIG, MEDIA_TYPES } from "../schemas/manifest.js";
-import { openStore } from "../store/index.js";
-import { addMember, median, Workbench } from "./hub-support.js";
+import { blobsOf, EMPTY_CONFIG, MEDIA_TYPES } from "../../schemas/manifest.js";
+import { openStore } from "../../store/open-store.js";
+import { atLeastTimes, type Figure } from "../figure.js";
+import { check, interleave } from "../measure.js";
+import { run, type Workbench } from "../workbench.js";
 
 const ROUNDS = 5;
 const SECONDS = 4;
 const PATH = "/v2/team/app/manifests/latest";
 
-const bench = new Workbench();
-
 /** A real snapshot of three links, as its manifest and blobs. */
-async function makeSnapshot(): Promise<{ manifest: Uint8Array; blobs: [string, Buffer][] }> {
-  const store = await openStore(join(bench.folder, "store"));
+async function makeSnapshot(bench: Workbench): Promise<{ manifest: Uint8Array; blobs: [string, Buffer][] }> {
+  const store = await openStore(bench.newFolder());
   const lease = await store.lease();
   const link = (text: string) => {
     const file = (name: string) => ({ kind: "bytes", data: Buffer.from(name + text) }) as const;
@@ -44,7 +39,7 @@ async function publish(
   url: string,
   headers: Record<string, string>,
   snapshot: Awaited<ReturnType<typeof makeSnapshot>>,
-) {
+): Promise<void> {
   const call = async (
     target: string | URL,
     method: string,
@@ -71,7 +66,7 @@ async function load(
   headers: Record<string, string>,
 ): Promise<{ rate: number; requests: number }> {
   const flags = Object.entries(headers).flatMap(([name, value]) => ["-H", `${name}: ${value}`]);
-  const { stdout } = await promisify(execFile)("wrk", ["-t1", "-c32", `-d${SECONDS}s`, ...flags, url + PATH]);
+  const stdout = await run(["wrk", "-t1", "-c32", `-d${SECONDS}s`, ...flags, url + PATH]);
   if (/Non-2xx|Socket errors/.test(stdout)) throw new Error(`some requests failed:\n${stdout}`);
   return {
     rate: Number(/Requests\/sec:\s+(\S+)/.exec(stdout)?.[1]),
@@ -79,31 +74,33 @@ async function load(
   };
 }
 
-try {
-  const data = join(bench.folder, "hub");
+/** The hub checks a member's token on a private repository, and audits each request. The peer does neither. */
+export async function manifests(bench: Workbench): Promise<Figure[]> {
+  const [hub, registry] = [await bench.newHub(), await bench.newRegistry()];
   const accept = { accept: MEDIA_TYPES.manifest };
-  const withToken = { ...accept, authorization: `Bearer ${await addMember({ data })}` };
-  const hub = await bench.serveHub({ data });
+  const withToken = { ...accept, authorization: `Bearer ${hub.token}` };
+  const snapshot = await makeSnapshot(bench);
+  await publish(hub.url, withToken, snapshot);
+  await publish(registry.url, accept, snapshot);
 
-  const registry = await bench.serveRegistry();
-  const snapshot = await makeSnapshot();
-  await publish(hub, withToken, snapshot);
-  await publish(registry, accept, snapshot);
-  const ours = [];
-  const theirs = [];
-  for (let round = 0; round < ROUNDS; round++) {
-    ours.push(await load(hub, withToken));
-    theirs.push(await load(registry, accept));
-  }
-
-  const answered = ours.reduce((sum, { requests }) => sum + requests, 0);
-  const audited = readFileSync(join(data, "audit.jsonl"), "utf8").split('"manifest.pull"').length - 1;
-  if (audited < answered) throw new Error(`the hub audited ${audited} of ${answered} requests`);
-  const [forkd = 0, peer = 0] = [ours, theirs].map((runs) =>
-    Math.round(median(runs.map(({ rate }) => rate))),
-  );
-  const ratio = Number((forkd / peer).toFixed(2));
-  console.log(JSON.stringify({ forkd_per_second: forkd, docker_registry_per_second: peer, ratio }, null, 2));
-} finally {
-  await bench.close();
+  let answered = 0;
+  const { ours, peer } = await interleave(ROUNDS, {
+    ours: async () => {
+      const figures = await load(hub.url, withToken);
+      answered += figures.requests;
+      return figures;
+    },
+    peer: () => load(registry.url, accept),
+  });
+  const audited = readFileSync(join(hub.data, "audit.jsonl"), "utf8").split('"manifest.pull"').length - 1;
+  check(audited >= answered, `the hub audited ${audited} of ${answered} requests`);
+  return [
+    {
+      work: "Manifest requests, 32 connections, with a token and the audit log",
+      unit: "a second",
+      ours: ours.rate,
+      peer: ["docker-registry", peer.rate],
+      target: atLeastTimes(3),
+    },
+  ];
 }

@@ -1,19 +1,17 @@
-// Times pages of search and of tags on a hub of 10,000 repositories and 100,000 tags, beside a tenth of that.
-// Usage: node dist/bench/hub-catalogue.js [EMPTY_POSTGRES_URL EMPTY_POSTGRES_URL]
-// Prints JSON, and exits 1 if a page takes more than twice as long on the larger hub.
-import { join } from "node:path";
 import { sql } from "kysely";
 import { Client } from "undici";
-import { ensureRepository, refreshRepository } from "../hub/catalogue/repository-rows.js";
-import { batchesOf } from "../hub/concurrency.js";
-import type { Queries } from "../hub/db/database.js";
-import { openHub } from "../hub/hub.js";
-import type { HubLocation } from "../hub/options.js";
-import { MEDIA_TYPES } from "../schemas/manifest.js";
-import { digestOf } from "../store/format/sha256.js";
-import { addMember, median, Workbench } from "./hub-support.js";
+import { ensureRepository, refreshRepository } from "../../hub/catalogue/repository-rows.js";
+import { batchesOf } from "../../hub/concurrency.js";
+import type { Queries } from "../../hub/db/database.js";
+import { openHub } from "../../hub/hub.js";
+import type { HubLocation } from "../../hub/options.js";
+import { MEDIA_TYPES } from "../../schemas/manifest.js";
+import { digestOf } from "../../store/format/sha256.js";
+import { atMostTimes, type Figure } from "../figure.js";
+import type { Inputs } from "../inputs.js";
+import { check, interleave, timed } from "../measure.js";
+import { addMember, type Workbench } from "../workbench.js";
 
-const SIZES = [1000, 10_000];
 const SAMPLES = 150;
 const BUSY = "team/app-0";
 
@@ -79,7 +77,18 @@ async function addRepository(tx: Queries, n: number, size: number): Promise<void
   });
 }
 
-async function prepare(location: HubLocation, size: number) {
+interface FilledHub {
+  client: Client;
+  get(
+    path: string,
+    isAnonymous?: boolean,
+  ): Promise<{ count: number | undefined; cursor: string | undefined }>;
+  /** The same listing, from its middle on. */
+  halfway(path: string): Promise<string>;
+}
+
+async function fillHub(bench: Workbench, size: number, database: string | undefined): Promise<FilledHub> {
+  const location: HubLocation = { data: bench.newFolder(), database };
   const authorization = `Bearer ${await addMember(location)}`;
   const hub = await openHub(location);
   for (const numbers of batchesOf([...Array(size).keys()])) {
@@ -90,7 +99,7 @@ async function prepare(location: HubLocation, size: number) {
     if (location.database) await sql`analyze`.execute(hub.db.read);
   }
   await hub.close();
-  const client = new Client(await bench.serveHub(location));
+  const client = new Client((await bench.serveHub(location)).url);
   const get = async (path: string, isAnonymous = false) => {
     const { statusCode, body } = await client.request({
       method: "GET",
@@ -112,35 +121,38 @@ async function prepare(location: HubLocation, size: number) {
   return { client, get, halfway };
 }
 
-const bench = new Workbench();
-try {
-  const hubs = [];
-  for (const [at, size] of SIZES.entries()) {
-    hubs.push(
-      await prepare({ data: join(bench.folder, `hub${size}`), database: process.argv[2 + at] }, size),
-    );
-  }
-  const results: Record<string, unknown> = {};
+/**
+ * Pages of search and of tags on a hub of 10,000 repositories and 100,000 tags, beside a tenth of that.
+ * `databases` are two empty PostgreSQL databases to use in place of SQLite.
+ */
+export async function catalogue(bench: Workbench, { databases }: Inputs): Promise<Figure[]> {
+  const hubs = [
+    await fillHub(bench, 1000, databases[0]),
+    await fillHub(bench, 10_000, databases[1]),
+  ] as const;
+  const pages = [];
   for (const { name, path, isAnonymous, isDeep } of PAGES) {
-    const runs = [];
-    for (const hub of hubs)
-      runs.push({ hub, path: isDeep ? await hub.halfway(path) : path, times: [] as number[] });
-    for (let sample = 0; sample < SAMPLES; sample++) {
-      for (const { hub, path, times } of runs) {
-        const start = performance.now();
-        const { count } = await hub.get(path, isAnonymous);
-        times.push(performance.now() - start);
-        if (count !== 20) throw new Error(`${name}: the page has ${count} entries`);
-      }
-    }
-    const [small = 0, large = 0] = runs.map(({ times }) => median(times));
-    const rounded = (value: number) => Number(value.toFixed(2));
-    results[name] = { small_ms: rounded(small), large_ms: rounded(large), ratio: rounded(large / small) };
-    console.error(`Timed: ${name}`);
-    if (large > 2 * small) process.exitCode = 1;
+    const contestant = async (hub: FilledHub) => {
+      const target = isDeep ? await hub.halfway(path) : path;
+      return timed(async () =>
+        check((await hub.get(target, isAnonymous)).count === 20, `${name}: not a full page`),
+      );
+    };
+    const times = await interleave(SAMPLES, {
+      small: await contestant(hubs[0]),
+      large: await contestant(hubs[1]),
+    });
+    pages.push({ name, small: times.small.ms, large: times.large.ms });
   }
-  console.log(JSON.stringify(results, null, 2));
   for (const { client } of hubs) await client.close();
-} finally {
-  await bench.close();
+  const worst = pages.reduce((a, b) => (a.large / a.small > b.large / b.small ? a : b));
+  return [
+    {
+      work: `At 10,000 repositories, the worst of ${PAGES.length} kinds of page (${worst.name})`,
+      unit: "ms",
+      ours: worst.large,
+      peer: ["1,000 repositories", worst.small],
+      target: atMostTimes(2),
+    },
+  ];
 }

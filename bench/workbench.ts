@@ -1,0 +1,113 @@
+import { execFile, spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { type AddressInfo, createServer } from "node:net";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { promisify } from "node:util";
+import { createAccount, createToken, OPERATOR, openHub, setMember } from "../hub/operator.js";
+import type { HubLocation } from "../hub/options.js";
+import { packagePath } from "../store/package-root.js";
+
+export const FORKD = [process.execPath, packagePath("dist/cli/main.js")] as const;
+
+export type Env = Record<string, string>;
+
+export interface Server {
+  url: string;
+  pid: number;
+}
+
+/** Resolves to what the program printed, and rejects if it fails. */
+export async function run(
+  [program, ...args]: readonly [string, ...string[]],
+  { env, cwd }: { env?: Env; cwd?: string } = {},
+): Promise<string> {
+  const options = { env: { ...process.env, ...env }, cwd, maxBuffer: 2 ** 26 };
+  return (await promisify(execFile)(program, args, options)).stdout;
+}
+
+/** Folders and servers that last for one measurement. */
+export class Workbench {
+  readonly #root = mkdtempSync(join(tmpdir(), "forkd-bench-"));
+  readonly #stops: (() => Promise<unknown>)[] = [];
+
+  static async use<T>(work: (bench: Workbench) => Promise<T>): Promise<T> {
+    const bench = new Workbench();
+    try {
+      return await work(bench);
+    } finally {
+      await Promise.allSettled(bench.#stops.map((stop) => stop()));
+      rmSync(bench.#root, { recursive: true, force: true });
+    }
+  }
+
+  newFolder(): string {
+    return mkdtempSync(join(this.#root, "folder-"));
+  }
+
+  /** `forkd hub serve` with its default settings. */
+  serveHub({ data, database }: HubLocation): Promise<Server> {
+    const flags = ["--data", data, ...(database ? ["--database", database] : [])];
+    return this.#serve((address) => [...FORKD, "hub", "serve", ...flags, "--bind", address]);
+  }
+
+  /** An empty hub, and the environment in which `forkd` is an ordinary member of its organisation `team`. */
+  async newHub(): Promise<Server & { data: string; token: string; env: Env }> {
+    const data = this.newFolder();
+    const token = await addMember({ data });
+    const server = await this.serveHub({ data });
+    return { ...server, data, token, env: { FORKD_HUB_URL: server.url, FORKD_HUB_TOKEN: token } };
+  }
+
+  /** An empty docker-registry at its fastest: with its cache, and without authentication or logs. */
+  newRegistry(): Promise<Server> {
+    return this.#serve((addr) => {
+      const config = join(this.newFolder(), "registry.yml");
+      const log = { level: "error", accesslog: { disabled: true } };
+      const storage = {
+        filesystem: { rootdirectory: this.newFolder() },
+        cache: { blobdescriptor: "inmemory" },
+      };
+      writeFileSync(config, JSON.stringify({ version: "0.1", log, storage, http: { addr } }));
+      return ["docker-registry", "serve", config];
+    });
+  }
+
+  async #serve(commandFor: (address: string) => [string, ...string[]]): Promise<Server> {
+    const probe = createServer().listen(0, "127.0.0.1");
+    await once(probe, "listening");
+    const address = `127.0.0.1:${(probe.address() as AddressInfo).port}`;
+    await once(probe.close(), "close");
+
+    const [program, ...args] = commandFor(address);
+    const child = spawn(program, args, {
+      env: { ...process.env, XDG_STATE_HOME: this.#root },
+      stdio: "ignore",
+    });
+    await once(child, "spawn");
+    const closed = once(child, "close");
+    this.#stops.push(() => {
+      child.kill();
+      return closed;
+    });
+    const url = `http://${address}`;
+    while (child.exitCode === null && child.signalCode === null) {
+      if (await fetch(`${url}/v2/`).catch(() => false)) return { url, pid: child.pid as number };
+      await sleep(50);
+    }
+    throw new Error(`${program} did not start`);
+  }
+}
+
+/** The token of an ordinary user, `member`, who may write to the organisation `team`. */
+export async function addMember(location: HubLocation): Promise<string> {
+  const hub = await openHub(location);
+  await createAccount(hub, OPERATOR, { name: "team", kind: "organisation" });
+  await createAccount(hub, OPERATOR, { name: "member" });
+  await setMember(hub, OPERATOR, { organisation: "team", user: "member" }, { role: "write" });
+  const { secret } = await createToken(hub, OPERATOR, { user: "member" });
+  await hub.close();
+  return secret;
+}
