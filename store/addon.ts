@@ -26,6 +26,8 @@ interface Addon {
     writes: Uint32Array,
     hashes: Uint8Array | undefined,
   ): Promise<unknown>;
+  /** Copies (first page, count) pairs to the same places in another file. Each run may be held in memory. */
+  copyPages(from: number, to: number, runs: Uint32Array): Promise<unknown>;
   /** Decodes a frame that fills `into`. Resolves to the offsets of the `markers` (one a line) that lie within a page. */
   searchFrame(
     fd: number,

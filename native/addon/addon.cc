@@ -85,6 +85,16 @@ Napi::Value JsDecodeFrame(Call call) {
   });
 }
 
+Napi::Value JsCopyPages(Call call) {
+  const int from = NumberAt(call, 0), to = NumberAt(call, 1);
+  auto list = call[2].As<Napi::Uint32Array>();
+  const Words runs(list.Data(), list.Data() + list.ElementLength());
+  return Run(call, [=] {
+    for (size_t i = 0; i + 1 < runs.size(); i += 2) CopyPages(from, to, runs[i], runs[i + 1]);
+    return Words{};
+  });
+}
+
 Napi::Value JsSearchFrame(Call call) {
   const int fd = NumberAt(call, 0);
   const uint64_t offset = NumberAt(call, 1), size = NumberAt(call, 2);
@@ -118,6 +128,7 @@ Napi::Object Init(Napi::Env env, Napi::Object exports) {
   exports["scanPages"] = Napi::Function::New(env, JsScanPages, "scanPages", pool);
   exports["compressFrame"] = Napi::Function::New(env, JsCompressFrame, "compressFrame", pool);
   exports["decodeFrame"] = Napi::Function::New(env, JsDecodeFrame, "decodeFrame", pool);
+  exports["copyPages"] = Napi::Function::New(env, JsCopyPages, "copyPages", pool);
   exports["searchFrame"] = Napi::Function::New(env, JsSearchFrame, "searchFrame", pool);
   exports["tryLock"] = Napi::Function::New(env, JsTryLock, "tryLock");
   return exports;

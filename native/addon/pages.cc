@@ -114,4 +114,19 @@ void WritePages(Bytes frame, Span<PageWrite> writes) {
   }
 }
 
+void CopyPages(int from, int to, uint32_t first, uint32_t count) {
+#ifdef __linux__
+  // XFS and Btrfs then share the blocks. What this leaves undone, for whatever reason, is done below.
+  off64_t read_at = first * kPageBytes, write_at = read_at;
+  const ssize_t copied = copy_file_range(from, &read_at, to, &write_at, count * kPageBytes, 0);
+  const uint32_t done = std::max<ssize_t>(copied, 0) / kPageBytes;
+  first += done;
+  count -= done;
+#endif
+  std::vector<uint8_t> pages(count * kPageBytes);
+  ReadExactly(from, first * kPageBytes, {pages.data(), pages.size()});
+  PageWrite write{static_cast<uint32_t>(to), first, 0, count};
+  WritePages({pages.data(), pages.size()}, {&write, 1});
+}
+
 }  // namespace forkd

@@ -46,4 +46,7 @@ Bytes DecodeFrame(int fd, uint64_t offset, size_t size, size_t pages);
 
 void WritePages(Bytes frame, Span<PageWrite> writes);
 
+// To the same place in the other file.
+void CopyPages(int from, int to, uint32_t first, uint32_t count);
+
 }  // namespace forkd

@@ -42,6 +42,10 @@ export function pagesInExtents(extents: Extents): number {
   return pages;
 }
 
+export function pagesInRuns(runs: Uint32Array): number {
+  return runs.reduce((sum, value, at) => sum + (at % 2) * value, 0);
+}
+
 /** Reads extents in ascending order of page. */
 export class ExtentCursor {
   readonly #extents: Extents;
@@ -64,14 +68,17 @@ export class ExtentCursor {
   }
 }
 
-/** What turns `base` into `head`: the extents to write, and (first page, count) pairs that became zeros. */
+/**
+ * What turns `base` into `head`: the extents to write, and as (first page, count) pairs the pages that
+ * became zeros and the stored ones that stay.
+ */
 export function diffExtents(
   base: Extents,
   head: Extents,
   size: number,
-): { changed: Extents; zeroRuns: Uint32Array } {
+): { changed: Extents; zeroRuns: Uint32Array; keptRuns: Uint32Array } {
   const [before, after] = [new ExtentCursor(base), new ExtentCursor(head)];
-  const [changed, zeroRuns] = [new WordList(), new WordList()];
+  const [changed, zeroRuns, keptRuns] = [new WordList(), new WordList(), new WordList()];
   for (let page = 0; page < pagesIn(size); ) {
     before.seek(page);
     after.seek(page);
@@ -79,10 +86,10 @@ export function diffExtents(
     if (after.source !== before.source) {
       if (after.source === NOWHERE) appendRun(zeroRuns, page, count);
       else changed.push(page, count, after.source);
-    }
+    } else if (after.source !== NOWHERE) appendRun(keptRuns, page, count);
     page += count;
   }
-  return { changed: changed.view(), zeroRuns: zeroRuns.view() };
+  return { changed: changed.view(), zeroRuns: zeroRuns.view(), keptRuns: keptRuns.view() };
 }
 
 /** The pages that extents cover, as (first page, count) pairs. */

@@ -9,7 +9,14 @@ import type { Layout } from "../layout.js";
 import { withLock } from "../locks.js";
 import type { RestoredFile, RestoreOptions, Snapshot } from "../types.js";
 import { type Chain, fileIn, loadChain } from "./chain.js";
-import { diffExtents, packExtents, pagesInExtents, resolveFile, runsOfExtents } from "./extents.js";
+import {
+  diffExtents,
+  packExtents,
+  pagesInExtents,
+  pagesInRuns,
+  resolveFile,
+  runsOfExtents,
+} from "./extents.js";
 import {
   type CacheKey,
   findFlat,
@@ -91,7 +98,7 @@ async function fill(holder: Holder, chain: Chain, keys: CacheKey[], options: Res
   const plans = keys.map((key) => {
     const extents = resolveFile(chain, key.name);
     const flat = { path: flatPath(holder.layout, key), size: key.size, extents };
-    const plan = (options.flat ? undefined : planOverlay(holder.layout, chain, key, flat)) ?? flat;
+    const plan = planOverAncestor(holder.layout, chain, key, flat, options) ?? flat;
     return { ...plan, path: temporaryPath(holder.scratch), destination: plan.path };
   });
   try {
@@ -107,8 +114,14 @@ async function fill(holder: Holder, chain: Chain, keys: CacheKey[], options: Res
   }
 }
 
-/** An overlay on the nearest flat ancestor, if that is much less work than `flat`. */
-function planOverlay(layout: Layout, chain: Chain, key: CacheKey, flat: Output): Output | undefined {
+/** Uses the nearest flat ancestor: under an overlay if that is much less work, or else to copy pages from. */
+function planOverAncestor(
+  layout: Layout,
+  chain: Chain,
+  key: CacheKey,
+  flat: Output,
+  options: RestoreOptions,
+): Output | undefined {
   const limit = MAX_OVERLAY_PAGES.get(key.name);
   if (limit === undefined) return undefined;
   const position = chain.links.findLastIndex(
@@ -117,10 +130,16 @@ function planOverlay(layout: Layout, chain: Chain, key: CacheKey, flat: Output):
   const base = chain.links[position];
   if (!base) return undefined;
 
-  const { changed, zeroRuns } = diffExtents(resolveFile(chain, key.name, position), flat.extents, key.size);
+  const { changed, zeroRuns, keptRuns } = diffExtents(
+    resolveFile(chain, key.name, position),
+    flat.extents,
+    key.size,
+  );
   const pages = pagesInExtents(changed);
-  const zeroPages = zeroRuns.reduce((sum, value, at) => sum + (at % 2) * value, 0);
-  if (pages + zeroPages > limit || pages > pagesInExtents(flat.extents) / 2) return undefined;
+  if (options.flat || pages + pagesInRuns(zeroRuns) > limit || pages > pagesInRuns(keptRuns)) {
+    const copy = { from: flatPath(layout, { ...key, link: base.ref.id }), runs: keptRuns };
+    return key.size % PAGE_BYTES === 0 ? { ...flat, extents: changed, copy } : undefined;
+  }
 
   const header = overlayHeader(runsOfExtents(changed), zeroRuns);
   packExtents(changed, header.length / PAGE_BYTES);

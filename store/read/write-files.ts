@@ -2,8 +2,10 @@ import { closeSync, ftruncateSync, openSync, writeFileSync } from "node:fs";
 import { checkSpace } from "../durable.js";
 import { PAGE_BYTES } from "../format/link-index.js";
 import type { Holder } from "../holds.js";
+import { inParallel } from "../in-parallel.js";
 import type { Chain } from "./chain.js";
-import { type Extents, pagesInExtents, resolveFile } from "./extents.js";
+import { copyPages } from "./copy-pages.js";
+import { type Extents, pagesInExtents, pagesInRuns, resolveFile } from "./extents.js";
 import { type PageOptions, readPages, type Target } from "./read-pages.js";
 
 /** A sparse file to make: `header`, if any, then stored pages where `extents` puts them. */
@@ -12,6 +14,8 @@ export interface Output {
   size: number;
   extents: Extents;
   header?: Uint8Array;
+  /** Whole pages that another file has in the same places, as (first page, count) pairs. */
+  copy?: { from: string; runs: Uint32Array };
 }
 
 /** The whole of each of the head's files, at the path that `pathOf` gives for its name. */
@@ -31,17 +35,26 @@ export async function writeFiles(
   { folder, outputs, label }: { folder: string; outputs: Output[]; label: string },
   options: PageOptions,
 ): Promise<void> {
-  checkSpace(folder, outputs.reduce((sum, { extents }) => sum + pagesInExtents(extents), 0) * PAGE_BYTES);
-  const targets: (Target & { size: number })[] = [];
+  const pagesOf = ({ extents, copy }: Output): number =>
+    pagesInExtents(extents) + (copy ? pagesInRuns(copy.runs) : 0);
+  checkSpace(folder, outputs.reduce((sum, output) => sum + pagesOf(output), 0) * PAGE_BYTES);
+  const targets: (Target & Output)[] = [];
   try {
-    for (const { path, size, extents, header } of outputs) {
+    for (const output of outputs) {
+      const { path, size, header } = output;
       const fd = openSync(path, "wx", 0o600);
-      targets.push({ fd, extents, size });
+      targets.push({ ...output, fd });
       if (header) writeFileSync(fd, header);
       // Writes inside a file are cheaper than writes that extend it.
       ftruncateSync(fd, size);
     }
-    await readPages(holder, chain, targets, label, options);
+    const tasks = [
+      ...targets.flatMap(({ fd, copy }) =>
+        copy ? [() => copyPages(copy.from, fd, copy.runs, options)] : [],
+      ),
+      () => readPages(holder, chain, targets, label, options),
+    ];
+    await inParallel(tasks, tasks.length, (task) => task());
     for (const { fd, size } of targets) ftruncateSync(fd, size);
   } finally {
     for (const { fd } of targets) closeSync(fd);
