@@ -43,7 +43,7 @@ export async function getPack(
     blobs.set(blob.digest, await findBlob(hub, caller, repository, blob.digest));
 
   async function* readBlob(blob: BlobRef): AsyncGenerator<Buffer> {
-    yield* await openBlob(hub, blobs.get(blob.digest) as StoredBlob);
+    yield* (await openBlob(hub, blobs.get(blob.digest) as StoredBlob)).body;
   }
   return {
     fileName: packFileName(tag),

@@ -1,7 +1,5 @@
 import type { IncomingMessage } from "node:http";
-import { pipeline } from "node:stream/promises";
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
-import { hasErrno } from "../../schemas/errors.js";
 import { send } from "../../server/messages.js";
 import { HubError, quoted } from "../errors.js";
 import type { Hub } from "../hub.js";
@@ -10,6 +8,7 @@ import type { ByteRange } from "../storage/storage.js";
 import { publicOrigin } from "./client-view.js";
 import type { HttpSettings, HubApp } from "./context.js";
 import type { Metrics } from "./metrics.js";
+import { sendObject } from "./send-object.js";
 
 const BLOB = "/v2/:name{.+}/blobs/:digest";
 
@@ -38,7 +37,7 @@ export function addBlobRoutes(app: HubApp, hub: Hub, settings: HttpSettings, met
     if (location && !wouldForwardToken(incoming, publicOrigin(incoming, settings), location)) {
       return send(c, 307, { location, "docker-content-digest": blob.digest, "cache-control": "no-store" });
     }
-    const body = await openBlob(hub, blob, range);
+    const object = await openBlob(hub, blob, range);
     if (range) {
       outgoing.writeHead(206, {
         ...headers,
@@ -46,12 +45,9 @@ export function addBlobRoutes(app: HubApp, hub: Hub, settings: HttpSettings, met
         "content-range": `bytes ${range.start}-${range.end}/${blob.size}`,
       });
     } else outgoing.writeHead(200, headers);
-    const copying = pipeline(body, outgoing);
-    body.on("data", (chunk: Buffer) => sent.inc(chunk.length));
-    await copying.catch((error) => {
+    await sendObject(object, outgoing, (bytes) => sent.inc(bytes)).catch((error) => {
       // The status has been sent. The client sees a short body, and asks for the rest.
-      if (!hasErrno(error, "ERR_STREAM_PREMATURE_CLOSE"))
-        hub.log.warn({ err: error, digest }, "a download broke");
+      hub.log.warn({ err: error, digest }, "a download broke");
     });
     return RESPONSE_ALREADY_SENT;
   });

@@ -1,4 +1,3 @@
-import type { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import type { Digest } from "../../schemas/digest.js";
 import { isRepositoryName } from "../../schemas/reference.js";
@@ -11,7 +10,7 @@ import { HubError, tryLater } from "../errors.js";
 import type { Hub } from "../hub.js";
 import { checkDigest, checkRepositoryName } from "../names.js";
 import { CLAIM_KEY } from "../storage/claim.js";
-import type { ByteRange } from "../storage/storage.js";
+import type { ByteRange, OpenObject } from "../storage/storage.js";
 import { withinQuota } from "./quota.js";
 
 export interface StoredBlob {
@@ -69,16 +68,16 @@ export async function vouchForBlob(
 }
 
 /** Marks the blob as damaged if its object is gone, or has another size. */
-export async function openBlob(hub: Hub, blob: StoredBlob, range?: ByteRange): Promise<Readable> {
+export async function openBlob(hub: Hub, blob: StoredBlob, range?: ByteRange): Promise<OpenObject> {
   const object = await hub.storage.read(blob.key, range);
-  if (object?.objectSize === blob.size) return object.body;
+  if (object?.objectSize === blob.size) return object;
   object?.body.destroy();
   throw await foundDamaged(hub, blob);
 }
 
 /** For a blob that is known to be small. */
 export async function readBlob(hub: Hub, blob: StoredBlob): Promise<Buffer> {
-  const bytes = await buffer(await openBlob(hub, blob));
+  const bytes = await buffer((await openBlob(hub, blob)).body);
   if (digestOf(bytes) === blob.digest) return bytes;
   throw await foundDamaged(hub, blob);
 }

@@ -1,11 +1,12 @@
 import { createWriteStream, type Stats } from "node:fs";
-import { mkdir, open, readdir, rm, stat } from "node:fs/promises";
+import { type FileHandle, mkdir, open, readdir, rm, stat } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { hasErrno } from "../../schemas/errors.js";
-import type { Storage, StoredObject } from "./storage.js";
+import type { ByteRange, Storage, StoredObject } from "./storage.js";
 
 const READ_BYTES = 256 << 10;
+const BORROWED_BYTES = 1 << 20;
 const WRITE_BUFFER_BYTES = 1 << 20;
 
 export function openDirectory(root: string): Storage {
@@ -49,10 +50,9 @@ export function openDirectory(root: string): Storage {
         const { size } = await file.stat();
         // With an end, the stream finishes at its last byte, and not after one more read.
         const whole = { end: Math.max(0, size - 1) };
-        return {
-          body: file.createReadStream({ ...(range ?? whole), highWaterMark: READ_BYTES }),
-          objectSize: size,
-        };
+        const body = file.createReadStream({ ...(range ?? whole), highWaterMark: READ_BYTES });
+        const borrow = () => readInPlace(file, range ?? { start: 0, end: size - 1 });
+        return { body, objectSize: size, borrow };
       } catch (error) {
         await file.close();
         throw error;
@@ -66,6 +66,17 @@ export function openDirectory(root: string): Storage {
     async *listUnfinished() {},
     close() {},
   };
+}
+
+/** A new buffer for each piece would cost more, in page faults and collections, than sending it does. */
+async function* readInPlace(file: FileHandle, { start, end }: ByteRange): AsyncGenerator<Buffer> {
+  const buffer = Buffer.allocUnsafeSlow(Math.min(BORROWED_BYTES, end + 1 - start));
+  for (let at = start; at <= end; ) {
+    const { bytesRead } = await file.read(buffer, 0, Math.min(buffer.length, end + 1 - at), at);
+    if (bytesRead === 0) throw new Error("an object was cut short while it was read");
+    at += bytesRead;
+    yield buffer.subarray(0, bytesRead);
+  }
 }
 
 async function syncFolder(path: string): Promise<void> {

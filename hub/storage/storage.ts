@@ -12,6 +12,13 @@ export interface StoredObject {
   modifiedAt: number;
 }
 
+export interface OpenObject {
+  body: Readable;
+  objectSize: number;
+  /** In place of reading `body`: the same bytes, in one buffer that each step overwrites. */
+  borrow?(): AsyncIterable<Buffer>;
+}
+
 /** What a killed write left that `list` does not show: the parts of an S3 multipart upload. */
 export interface UnfinishedWrite {
   key: string;
@@ -29,7 +36,7 @@ export interface Storage {
   /** Durable when it returns. If `body` throws, so does this, with the same error. */
   write(key: string, body: AsyncIterable<Uint8Array>, size: number | undefined): Promise<void>;
   /** Undefined if there is no such object. The caller reads the stream to its end, or destroys it. */
-  read(key: string, range?: ByteRange): Promise<{ body: Readable; objectSize: number } | undefined>;
+  read(key: string, range?: ByteRange): Promise<OpenObject | undefined>;
   sizeOf(key: string): Promise<number | undefined>;
   /** A missing object is no error. */
   remove(keys: string[]): Promise<void>;
