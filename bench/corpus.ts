@@ -21,9 +21,14 @@ export async function runAll(commands: string[][], env: Env): Promise<void> {
   for (const args of commands) await run([...FORKD, ...args], { env });
 }
 
-/** Writes a stage as `STAGE.tar.zst` in `folder`, without its holes. */
-export async function tarStage(corpus: string, stage: Stage, folder: string): Promise<string> {
-  const script = 'tar --create --sparse -C "$1" . | zstd -q -3 -T0 -o "$2"';
+/** Writes a stage as `STAGE.tar.zst` in `folder`. */
+export async function tarStage(
+  corpus: string,
+  stage: Stage,
+  folder: string,
+  isSparse = false,
+): Promise<string> {
+  const script = `tar --create ${isSparse ? "--sparse" : ""} -C "$1" . | zstd -q -3 -T0 -o "$2"`;
   await run(["bash", "-o", "pipefail", "-c", script, "bash", join(corpus, stage), `${stage}.tar.zst`], {
     cwd: folder,
   });

@@ -39,6 +39,8 @@ if (unknown !== undefined) {
   process.exit(2);
 }
 
+// Node.js reads this file at every start, which would hide our own start-up behind its own.
+delete process.env.NODE_EXTRA_CA_CERTS;
 console.error(
   `${availableParallelism()} cores of ${cpus()[0]?.model}, Linux ${release()}, Node.js ${process.version}`,
 );

@@ -10,7 +10,7 @@ import { createAccount, createToken, OPERATOR, openHub, setMember } from "../hub
 import type { HubLocation } from "../hub/options.js";
 import { packagePath } from "../store/package-root.js";
 
-export const FORKD = [process.execPath, packagePath("dist/cli/main.js")] as const;
+export const FORKD = [process.execPath, packagePath("dist/bin/forkd.js")] as const;
 
 export type Env = Record<string, string>;
 

@@ -7,49 +7,66 @@ interface CommandModule {
   define(command: Command): void;
 }
 
-/** Command names under their help headings. Each is a file in commands/. */
-const GROUPS: Record<string, string[]> = {
-  "Make and run snapshots:": [
-    "quickstart",
-    "from-image",
-    "snapshot-diff",
-    "build",
-    "fork",
-    "run",
-    "parent",
-    "bench",
-    "doctor",
-  ],
-  "Keep sandboxes running:": [
-    "serve",
-    "spawn",
-    "ls",
-    "exec",
-    "eval",
-    "cp",
-    "ping",
-    "snapshot",
-    "kill",
-    "workspace",
-    "mcp",
-  ],
-  "Share them:": ["push", "pull", "pack", "unpack", "search", "login", "logout"],
-  "Keep them safe:": ["scan", "sign", "trust", "keys"],
-  "Manage the local store:": [
-    "images",
-    "snapshot-info",
-    "import",
-    "export",
-    "tag",
-    "rmi",
-    "snapshot-compact",
-    "prune",
-    "cleanup",
-    "verify",
-    "where",
-  ],
-  "Run a hub:": ["hub"],
-  "Set up your shell:": ["completion"],
+/** Commands under their help headings. */
+const GROUPS: Record<string, Record<string, () => Promise<CommandModule>>> = {
+  "Make and run snapshots:": {
+    quickstart: () => import("./commands/quickstart.js"),
+    "from-image": () => import("./commands/from-image.js"),
+    "snapshot-diff": () => import("./commands/snapshot-diff.js"),
+    build: () => import("./commands/build.js"),
+    fork: () => import("./commands/fork.js"),
+    run: () => import("./commands/run.js"),
+    parent: () => import("./commands/parent.js"),
+    bench: () => import("./commands/bench.js"),
+    doctor: () => import("./commands/doctor.js"),
+  },
+  "Keep sandboxes running:": {
+    serve: () => import("./commands/serve.js"),
+    spawn: () => import("./commands/spawn.js"),
+    ls: () => import("./commands/ls.js"),
+    exec: () => import("./commands/exec.js"),
+    eval: () => import("./commands/eval.js"),
+    cp: () => import("./commands/cp.js"),
+    ping: () => import("./commands/ping.js"),
+    snapshot: () => import("./commands/snapshot.js"),
+    kill: () => import("./commands/kill.js"),
+    workspace: () => import("./commands/workspace.js"),
+    mcp: () => import("./commands/mcp.js"),
+  },
+  "Share them:": {
+    push: () => import("./commands/push.js"),
+    pull: () => import("./commands/pull.js"),
+    pack: () => import("./commands/pack.js"),
+    unpack: () => import("./commands/unpack.js"),
+    search: () => import("./commands/search.js"),
+    login: () => import("./commands/login.js"),
+    logout: () => import("./commands/logout.js"),
+  },
+  "Keep them safe:": {
+    scan: () => import("./commands/scan.js"),
+    sign: () => import("./commands/sign.js"),
+    trust: () => import("./commands/trust.js"),
+    keys: () => import("./commands/keys.js"),
+  },
+  "Manage the local store:": {
+    images: () => import("./commands/images.js"),
+    "snapshot-info": () => import("./commands/snapshot-info.js"),
+    import: () => import("./commands/import.js"),
+    export: () => import("./commands/export.js"),
+    tag: () => import("./commands/tag.js"),
+    rmi: () => import("./commands/rmi.js"),
+    "snapshot-compact": () => import("./commands/snapshot-compact.js"),
+    prune: () => import("./commands/prune.js"),
+    cleanup: () => import("./commands/cleanup.js"),
+    verify: () => import("./commands/verify.js"),
+    where: () => import("./commands/where.js"),
+  },
+  "Run a hub:": {
+    hub: () => import("./commands/hub.js"),
+  },
+  "Set up your shell:": {
+    completion: () => import("./commands/completion.js"),
+  },
 };
 
 /** Loads only the command named `wanted`, to start quickly, or all of them if there is no such command. */
@@ -60,11 +77,11 @@ export async function buildProgram(wanted?: string): Promise<Command> {
     .version(version)
     .enablePositionalOptions()
     .exitOverride();
-  const isKnown = Object.values(GROUPS).some((names) => wanted !== undefined && names.includes(wanted));
-  for (const [heading, names] of Object.entries(GROUPS)) {
-    for (const name of names) {
+  const isKnown = Object.values(GROUPS).some((group) => wanted !== undefined && Object.hasOwn(group, wanted));
+  for (const [heading, group] of Object.entries(GROUPS)) {
+    for (const [name, load] of Object.entries(group)) {
       if (isKnown && name !== wanted) continue;
-      const { define }: CommandModule = await import(`./commands/${name}.js`);
+      const { define } = await load();
       define(program.command(name).helpGroup(heading));
     }
   }

@@ -5,10 +5,9 @@ import { type Inputs, STAGES } from "../inputs.js";
 import { MIB } from "../measure.js";
 import { run, type Workbench } from "../workbench.js";
 
-/** The sizes of all files below `folder`, added up. */
+/** The space that `folder` takes on the disk. */
 async function mibIn(folder: string): Promise<number> {
-  const sizes = await run(["find", folder, "-type", "f", "-printf", "%s\n"]);
-  return sizes.split("\n").reduce((sum, size) => sum + Number(size), 0) / MIB;
+  return Number.parseInt(await run(["du", "--summarize", "--block-size=1", folder]), 10) / MIB;
 }
 
 /** All three stages, in a hub's blobs and in each peer's store. */

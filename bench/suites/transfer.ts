@@ -28,12 +28,12 @@ async function withForkd(bench: Workbench, corpus: string): Promise<Times> {
 }
 
 /** Holding numpy gains this one nothing. */
-async function withOras(bench: Workbench, corpus: string): Promise<Times> {
+async function withOras(bench: Workbench, corpus: string, isSparse: boolean): Promise<Times> {
   const { host } = new URL((await bench.newRegistry()).url);
   const [source, empty] = [bench.newFolder(), bench.newFolder()];
   const push = await timeFlushed(async () => {
     for (const stage of STAGES) {
-      const file = await tarStage(corpus, stage, source);
+      const file = await tarStage(corpus, stage, source, isSparse);
       await run(["oras", "push", "--plain-http", `${host}/team/${stage}:latest`, file], { cwd: source });
     }
   });
@@ -47,25 +47,28 @@ async function withOras(bench: Workbench, corpus: string): Promise<Times> {
 
 export async function transfer(_bench: Workbench, inputs: Inputs): Promise<Figure[]> {
   const corpus = await inputs.corpus();
-  const { ours, peer } = await interleave(5, {
+  const { ours, peer, sparse } = await interleave(5, {
     ours: () => Workbench.use((bench) => withForkd(bench, corpus)),
-    peer: () => Workbench.use((bench) => withOras(bench, corpus)),
+    peer: () => Workbench.use((bench) => withOras(bench, corpus, false)),
+    sparse: () => Workbench.use((bench) => withOras(bench, corpus, true)),
   });
-  const row = (work: string, key: keyof Times, beside: string, ratio: number): Figure => ({
-    work,
-    unit: "ms",
-    ours: ours[key],
-    peer: [beside, peer[key]],
-    target: atMostTimes(ratio),
-  });
+  const rows = (work: string, key: keyof Times, beside: string, ratio: number): Figure[] => [
+    { work, unit: "ms", ours: ours[key], peer: [beside, peer[key]], target: atMostTimes(ratio) },
+    { work: "The same", unit: "ms", ours: ours[key], peer: ["with `tar --sparse`", sparse[key]] },
+  ];
   return [
-    row(
+    ...rows(
       "Import and push the three stages",
       "push",
       "tar, `zstd -3 -T0`, `oras push` to docker-registry",
       0.5,
     ),
-    row("Pull and restore pandas into an empty store", "pull", "`oras pull`, zstd, tar", 0.5),
-    row("The same with numpy restored, and left so", "pullOverNumpy", "`oras pull`, zstd, tar", 0.25),
+    ...rows("Pull and restore pandas into an empty store", "pull", "`oras pull`, zstd, tar", 0.5),
+    ...rows(
+      "Pull and restore it with numpy restored, and left so",
+      "pullOverNumpy",
+      "`oras pull`, zstd, tar",
+      0.25,
+    ),
   ];
 }

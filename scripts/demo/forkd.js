@@ -2,7 +2,7 @@ import { spawnSync } from "node:child_process";
 import { join } from "node:path";
 import { ROOT, ScriptError, say } from "../run.js";
 
-export const CLI = join(ROOT, "dist/cli/main.js");
+export const CLI = join(ROOT, "dist/bin/forkd.js");
 
 /** The user's own store and hub stay out of it; settings that describe this host stay in. */
 export function cleanEnv() {

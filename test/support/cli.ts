@@ -1,7 +1,7 @@
 import { spawn } from "node:child_process";
 import { packagePath } from "../../store/package-root.js";
 
-export const CLI = packagePath("dist/cli/main.js");
+export const CLI = packagePath("dist/bin/forkd.js");
 
 /** Starts the built command line. The caller's own FORKD_* settings stay out, but for the tool cache. */
 export function startForkd(args, env = {}, options = {}) {
