@@ -132,7 +132,9 @@ it("serves a hub with its pages, pushes to it, pulls from it and forks", async (
 });
 
 it("loads every module, so none needs a development dependency", async () => {
-  const modules = shipped.filter((path) => /^dist\/.*\.js$/.test(path) && !/\b(main|worker)\.js$/.test(path));
+  const modules = shipped.filter(
+    (path) => /^dist\/.*\.js$/.test(path) && !/\b(forkd|worker)\.js$/.test(path),
+  );
   const code = "for (const path of process.argv.slice(1)) await import(path); console.log('loaded')";
   const paths = modules.map((path) => join(installed, path));
   expect(await run(process.execPath, ["--input-type=module", "-e", code, ...paths])).toBe("loaded\n");

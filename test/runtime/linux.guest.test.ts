@@ -317,4 +317,16 @@ def cpu_now(cpu):
       expect(await value(child, "before, [cpu_now(1), cpu_now(0)]")).toBe("([0, 1], [1, 0])");
     }
   });
+
+  it("gives the host back what it has freed once both rest, and keeps the rest", async () => {
+    const child = await one("dual");
+    const { supervisor } = child.agent.machine.zygote;
+    await value(child, "kept = b'k' * 2**20; freed = b'f' * (48 << 20)");
+    const whileHeld = await supervisor.availableKib();
+    await value(child, "del freed");
+    await expect
+      .poll(async () => (await supervisor.availableKib()) - whileHeld, { timeout: 120_000, interval: 1000 })
+      .toBeGreaterThan(32 << 10);
+    expect(await value(child, "kept == b'k' * 2**20, cpu_now(1)")).toBe("(True, 1)");
+  });
 });

@@ -31,3 +31,15 @@ describeWithPeers(["minio"], "a chain that was baked and pushed to a hub on S3",
     });
   });
 });
+
+it("`bench --tag` gives the fork, memory, exec and branch figures, and leaves no tag", async () => {
+  const env = { FORKD_HOME: linuxHome() };
+  const tags = async () => (await forkdOk(["images", "--json"], env)).json.map(({ tag }) => tag);
+  const before = await tags();
+  const flags = "--tag py-base -n 2 --rounds 1 --dirty-mib 1 --json".split(" ");
+  const { json } = await forkdOk(["bench", ...flags], env);
+  expect(json).toMatchObject({ guest: "linux", answered: 2, host_kib_each: expect.any(Number) });
+  expect(json.exec).toEqual({ first_exec_ms: expect.any(Number), exec_ms: expect.any(Number) });
+  expect(json.branch.link_bytes).toBeGreaterThan(1 << 20);
+  expect(await tags()).toEqual(before);
+});

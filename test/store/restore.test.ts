@@ -80,6 +80,19 @@ it("flattens memory, but not the disk, once over 32 MiB has changed", async () =
   expect([...restored["rootfs.ext4"].overlay.runs]).toEqual([0, 8193]);
 });
 
+it("flattens a file from its restored ancestor, and reads none of that one's blobs", async () => {
+  const { store, base, files, branch } = await storeWithBase(5000);
+  const child = await branch(base, [
+    [7, null],
+    [2500, noise(1, PAGE)],
+  ]);
+  for (const { digest } of base.links[0].data) flipByte(store.blobs.path(digest));
+  const expected = Buffer.from(files["memory.bin"]).fill(0, 7 * PAGE, 8 * PAGE);
+  noise(1, PAGE).copy(expected, 2500 * PAGE);
+  const restored = (await restore(store, child, { flat: true }))["memory.bin"];
+  expect(readFileSync(restored.path).equals(expected)).toBe(true);
+});
+
 it("finds a cached restore without reading any blob", async () => {
   const { store, base, flat } = await storeWithBase();
   for (const { digest } of blobsOf(base)) flipByte(store.blobs.path(digest));
