@@ -1,6 +1,9 @@
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
+import { openLayout } from "../store/layout.js";
+import { type CacheKey, findFlat, findOverlaid, readKeys } from "../store/read/restore-cache.js";
 import { STAGES, type Stage } from "./inputs.js";
+import { check } from "./measure.js";
 import { type Env, FORKD, run, type Workbench } from "./workbench.js";
 
 /** The commands that import each stage over the one before, and push it. */
@@ -41,8 +44,12 @@ export async function compareWithStage(corpus: string, stage: Stage, folder: str
     await run(["cmp", join(corpus, stage, name), join(folder, name)]);
 }
 
-/** Throws unless the store has the stage as `team/STAGE`, and its restored files match their links. */
+/** Throws unless the store has the stage as `team/STAGE`, restored, and those files match their links. */
 export async function checkPulled(bench: Workbench, corpus: string, stage: Stage, env: Env): Promise<void> {
+  const layout = await openLayout(env.FORKD_HOME as string);
+  const { links } = JSON.parse(await run([...FORKD, "snapshot-info", `team/${stage}`, "--json"], { env }));
+  const isRestored = (key: CacheKey): boolean => Boolean(findFlat(layout, key) ?? findOverlaid(layout, key));
+  check(readKeys(layout, links.at(-1).id)?.every(isRestored) === true, `${stage} is not restored`);
   const folder = bench.newFolder();
   await runAll(
     [

@@ -5,7 +5,10 @@ import { join } from "node:path";
 import { build } from "rolldown";
 import { ROOT } from "./run.js";
 
-/** The packages that nearly every command loads. The others stay in node_modules. */
+/**
+ * The packages that nearly every command loads. The others stay in node_modules. Some of those read our schemas
+ * with their own zod, so package.json pins it to the version that is bundled.
+ */
 const BUNDLED = ["commander", "zod"];
 const OUT = join(ROOT, "dist/bin");
 

@@ -10,6 +10,11 @@ async function mibIn(folder: string): Promise<number> {
   return Number.parseInt(await run(["du", "--summarize", "--block-size=1", folder]), 10) / MIB;
 }
 
+async function contentMibIn(folder: string): Promise<number> {
+  const sizes = await run(["find", folder, "-type", "f", "-printf", "%s\n"]);
+  return sizes.split("\n").reduce((sum, size) => sum + Number(size), 0) / MIB;
+}
+
 /** All three stages, in a hub's blobs and in each peer's store. */
 export async function bytes(bench: Workbench, inputs: Inputs): Promise<Figure[]> {
   const corpus = await inputs.corpus();
@@ -36,5 +41,11 @@ export async function bytes(bench: Workbench, inputs: Inputs): Promise<Figure[]>
     await row("Bytes stored for the corpus", "tar + zstd -3 of each stage", tars, 0.35),
     await row("The same", "restic", restic, 0.65),
     await row("The same", "casync", casync, 0.65),
+    {
+      work: "The same",
+      unit: "MiB",
+      ours,
+      peer: ["casync's small files, by content alone", await contentMibIn(casync)],
+    },
   ];
 }

@@ -61,7 +61,7 @@ export function fork(bench: Workbench): Promise<Figure[]> {
         work: "The same",
         unit: "ms",
         ours: besideQemu.ours.all_answered_ms,
-        peer: ["100 × QEMU microvm", besideQemu.qemu.all_answered_ms],
+        peer: ["100 × QEMU microvm, start to exit", besideQemu.qemu.all_answered_ms],
         target: timesFaster(25),
       },
       versusFloor("Fork 1,000", thousand),

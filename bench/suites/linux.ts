@@ -4,6 +4,7 @@ import { type BootSource, withBootedGuest } from "../../runtime/bake/boot.js";
 import { branchRound } from "../../runtime/bench/branches.js";
 import { mediansOf } from "../../runtime/bench/median.js";
 import type { Engine } from "../../runtime/engine.js";
+import { UsualWrites } from "../../runtime/monitor/usual-writes.js";
 import { withEngine } from "../../runtime/open-runtime.js";
 import type { Guest } from "../../runtime/sandbox.js";
 import type { Template } from "../../runtime/templates.js";
@@ -43,20 +44,31 @@ function bootToResult(engine: Engine, { origin: { snapshot } }: Template): Promi
 
 async function oneChild(engine: Engine, template: Template): Promise<Figure[]> {
   const first = await forkToResult(engine, template);
-  const { fork, boot } = await interleave(3, {
+  const { zygote } = template;
+  const learnt = zygote.usualWrites;
+  const forks = (usualWrites: () => UsualWrites) => async () => {
+    const fork = (): Promise<{ ms: number }> => {
+      zygote.usualWrites = usualWrites();
+      return forkToResult(engine, template);
+    };
+    return (await interleave(7, { fork })).fork;
+  };
+  const { boot, unprepared, usual } = await interleave(3, {
     boot: () => bootToResult(engine, template),
-    fork: async () => (await interleave(7, { one: () => forkToResult(engine, template) })).one,
+    usual: forks(() => learnt),
+    unprepared: forks(() => new UsualWrites()),
   });
   const peer: Figure["peer"] = ["cold boot and import", boot.ms];
   return [
     {
-      work: "One fork of warm pandas, to a result",
+      work: "One fork of warm pandas to a result, after earlier forks",
       unit: "ms",
-      ours: fork.ms,
+      ours: usual.ms,
       peer,
       target: timesFaster(50),
     },
-    { work: "The same, first on a new host", unit: "ms", ours: first.ms, peer },
+    { work: "The same with no pages copied ahead", unit: "ms", ours: unprepared.ms, peer },
+    { work: "The same as the first fork on a host that has just started", unit: "ms", ours: first.ms, peer },
   ];
 }
 
@@ -77,6 +89,8 @@ async function idleLoad(): Promise<number> {
 
 async function manyChildren(engine: Engine, template: Template): Promise<Figure[]> {
   const { supervisor } = template.zygote;
+  // As in one `forkd fork -n 100`, whose children all start before any has finished.
+  template.zygote.usualWrites = new UsualWrites();
   const emptyLoad = await idleLoad();
   const before = await supervisor.availableKib();
   const mibEach = async (): Promise<number> => (before - (await supervisor.availableKib())) / 1024 / CHILDREN;
@@ -93,7 +107,12 @@ async function manyChildren(engine: Engine, template: Template): Promise<Figure[
     { work: `${CHILDREN} forks, to ${CHILDREN} results`, unit: "ms", ours: ms },
     { work: "Host memory for each, at the last result", unit: "MiB", ours: atLastAnswer },
     { work: "The same, at rest", unit: "MiB", ours: atRest, target: atMost(4) },
-    { work: "CPU for each idle child", unit: "% of a core", ours: (load - emptyLoad) / CHILDREN },
+    {
+      work: "CPU for each idle child",
+      unit: "% of a core",
+      ours: (load - emptyLoad) / CHILDREN,
+      target: atMost(0.5),
+    },
   ];
 }
 

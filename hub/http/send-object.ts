@@ -16,6 +16,13 @@ export async function sendObject(
   };
   socket.once("close", stop);
   try {
+    // One that waits takes no buffer before its turn, or a packet full of requests would fill our memory.
+    if (!outgoing.socket && !socket.destroyed) {
+      await new Promise<void>((resolve) => {
+        wake = resolve;
+        outgoing.once("socket", resolve);
+      });
+    }
     for await (const chunk of borrow?.() ?? (body as AsyncIterable<Buffer>)) {
       if (socket.destroyed) return;
       // Only then has the kernel taken the bytes, so that a borrowed buffer may change.

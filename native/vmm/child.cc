@@ -87,7 +87,8 @@ class Child : Machine::Listener {
       return send_locked(type, encode(machine_.list_writes(decode<uint32_t>(frame.payload))));
     if (type == Message::kExpectWrites)
       return machine_.expect_writes(decode<std::vector<uint32_t>>(frame.payload));
-    if (type == Message::kTrim) return send_locked(type, encode(machine_.trim(is_idle_)));
+    if (type == Message::kTrim)
+      return send_locked(type, encode(machine_.trim(decode<uint32_t>(frame.payload), is_idle_)));
     std::lock_guard lock(machine_.devices);
     Board& board = machine_.board;
     if (type == Message::kAgentBytes) board.channel.send(frame.payload);

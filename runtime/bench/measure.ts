@@ -11,7 +11,7 @@ export interface BenchOptions extends FetchOptions {
   dirtyMib: number;
 }
 
-/** What `forkd bench` reports: medians, but `answered` is of the worst round. */
+/** What `forkd bench` reports: the medians of its rounds. It fails if a child does not answer. */
 export interface BenchFigures extends ForkRound {
   route: Route;
   guest: string;
@@ -44,7 +44,7 @@ export async function measureSnapshot(
     const branches = await repeat("branches", () => branchRound(engine, template, dirtyMib));
     return {
       ...{ route: template.zygote.supervisor.host.route, guest, memory_mib, n, rounds },
-      ...{ ...mediansOf(forks), answered: Math.min(...forks.map(({ answered }) => answered)) },
+      ...mediansOf(forks),
       exec: commands ? mediansOf(commands) : null,
       branch: { dirty_mib: dirtyMib, ...mediansOf(branches) },
     };

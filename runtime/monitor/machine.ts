@@ -16,6 +16,8 @@ import type { Zygote } from "./zygote.js";
 const CONSOLE_LINES = 40;
 const CONSOLE_WAIT_MS = 10_000;
 const LIST_WAIT_MS = 10_000;
+/** Under a tighter limit, pages copied on a wrong guess could be what gets a child killed. */
+const MIN_MEMORY_TO_GUESS = 64 << 20;
 /** A capture writes nothing while it passes over zeros, which it does at least this fast. */
 const ZEROS_PER_SECOND = 128 << 20;
 
@@ -46,8 +48,9 @@ export class Machine {
   onPacket: ((frame: Buffer) => void) | undefined;
   readonly #id: number;
   readonly #owner: MachineOwner;
+  readonly #mayGuess: boolean;
   readonly #ended = deferred<ForkdError>();
-  readonly #trimmer = new Trimmer(() => this.#send(MonitorMessage.trim));
+  readonly #trimmer = new Trimmer((beginsPass) => this.#send(MonitorMessage.trim, u32(beginsPass ? 1 : 0)));
   #writes: Deferred<number[]> | undefined;
   #verdict: ForkdError | undefined;
   #console: Deferred<string> | undefined;
@@ -59,6 +62,7 @@ export class Machine {
   constructor(zygote: Zygote, firstInput: Uint8Array, owner: MachineOwner, limits?: MachineLimits) {
     this.zygote = zygote;
     this.#owner = owner;
+    this.#mayGuess = !limits?.memoryBytes || limits.memoryBytes >= MIN_MEMORY_TO_GUESS;
     this.#id = zygote.supervisor.addPeer({
       onMessage: (type, payload) => this.#onMessage(type, payload),
       onEnd: (ending) => {
@@ -66,7 +70,6 @@ export class Machine {
         const error = this.#verdict ?? guestError("FORKD_GUEST_FAILED", ending);
         this.#capture?.done.reject(error);
         this.#console?.resolve(ending.console);
-        this.#writes?.resolve([]);
         owner.onEnd(error);
         this.#ended.resolve(error);
       },
@@ -106,14 +109,18 @@ export class Machine {
   async withUsualWrites<T>(work: () => Promise<T>): Promise<T> {
     const { usualWrites } = this.zygote;
     const { encoded } = usualWrites;
-    if (encoded) this.#send(MonitorMessage.expectWrites, encoded);
+    if (encoded && this.#mayGuess) this.#send(MonitorMessage.expectWrites, encoded);
     const result = await work();
     // Awaited, because a child that has given its result is often killed at once.
     if (usualWrites.takeTurn()) {
       this.#writes = deferred();
       this.#send(MonitorMessage.listWrites, u32(MAX_USUAL_WRITES));
       usualWrites.learn(
-        await Promise.race([this.#writes.promise, setTimeout(LIST_WAIT_MS, [], { ref: false })]),
+        await Promise.race([
+          this.#writes.promise,
+          this.ended.then(() => []),
+          setTimeout(LIST_WAIT_MS, [], { ref: false }),
+        ]),
       );
     }
     return result;

@@ -8,13 +8,13 @@ const SILENCE_MS = 2000;
  * freed, and those where Python raised and lowered a reference count. The monitor does a slice a request.
  */
 export class Trimmer {
-  readonly #requestSlice: () => void;
+  readonly #requestSlice: (beginsPass: boolean) => void;
   readonly #timer = setTimeout(() => this.#onSilence(), SILENCE_MS).unref();
   #isSilent = false;
   #isAwaited = false;
   #isStopped = false;
 
-  constructor(requestSlice: () => void) {
+  constructor(requestSlice: (beginsPass: boolean) => void) {
     this.#requestSlice = requestSlice;
   }
 
@@ -25,9 +25,9 @@ export class Trimmer {
 
   onAnswer(outcome: number): void {
     if (!this.#isAwaited) return;
-    this.#isAwaited = false;
+    this.#isAwaited = outcome === TrimOutcome.more && this.#isSilent;
+    if (this.#isAwaited) this.#requestSlice(false);
     if (outcome === TrimOutcome.busy) this.postpone();
-    if (outcome === TrimOutcome.more && this.#isSilent) this.#onSilence();
   }
 
   stop(): void {
@@ -36,8 +36,11 @@ export class Trimmer {
   }
 
   #onSilence(): void {
-    this.#isSilent = true;
-    if (!this.#isAwaited) this.#requestSlice();
-    this.#isAwaited = true;
+    if (this.#isAwaited) {
+      this.postpone();
+    } else {
+      this.#isSilent = this.#isAwaited = true;
+      this.#requestSlice(true);
+    }
   }
 }

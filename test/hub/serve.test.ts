@@ -1,13 +1,17 @@
 import {
   existsSync,
   mkdirSync,
+  readdirSync,
   readFileSync,
+  readlinkSync,
   renameSync,
   statSync,
   symlinkSync,
   writeFileSync,
 } from "node:fs";
+import { connect } from "node:net";
 import { join } from "node:path";
+import { buffer } from "node:stream/consumers";
 import Sqlite from "better-sqlite3";
 import { Agent, request } from "undici";
 import { expect, it } from "vitest";
@@ -19,6 +23,7 @@ import { describeWithPeers } from "../support/peers.js";
 import { startPostgres } from "../support/postgres.js";
 import { makeCertificates } from "../support/servers.js";
 import { until } from "../support/services.js";
+import { noise } from "../support/snapshots.js";
 import { tempDir } from "../support/temp.js";
 import { Client, digestOf, pausedBody } from "./client.js";
 import { newHub } from "./fixture.js";
@@ -126,6 +131,36 @@ it("counts requests by route, and bytes by direction", async () => {
         "forkd_hub_active_requests 1",
       ]),
     );
+});
+
+it("answers pipelined downloads whole and in order, and ends those whose client has left", async () => {
+  const hub = await newHub();
+  const blobs = [noise("first", 5 << 20), Buffer.alloc(0), noise("last", 3 << 20)];
+  for (const bytes of blobs) await hub.admin.pushBlob("a/b", bytes);
+  const { hostname, port } = new URL(hub.admin.url);
+  const get = (bytes, more = "") =>
+    `GET /v2/a/b/blobs/${digestOf(bytes)} HTTP/1.1\r\nhost: hub\r\nauthorization: Bearer ${hub.admin.token}\r\n${more}\r\n`;
+
+  const reader = connect(port, hostname);
+  reader.write(get(blobs[0]) + get(blobs[1]) + get(blobs[2], "connection: close\r\n"));
+  let rest = await buffer(reader);
+  for (const bytes of blobs) {
+    const start = rest.indexOf("\r\n\r\n") + 4;
+    expect(String(rest.subarray(0, start))).toMatch(/^HTTP\/1.1 200/);
+    expect(digestOf(rest.subarray(start, start + bytes.length))).toBe(digestOf(bytes));
+    rest = rest.subarray(start + bytes.length);
+  }
+
+  const openBlobs = () =>
+    readdirSync("/proc/self/fd").filter(
+      (fd) =>
+        existsSync(`/proc/self/fd/${fd}`) && readlinkSync(`/proc/self/fd/${fd}`).includes("/storage/blobs/"),
+    );
+  const leaver = connect(port, hostname);
+  leaver.write(get(blobs[0]).repeat(8));
+  await expect.poll(() => openBlobs().length, { timeout: 30_000 }).toBeGreaterThan(2);
+  leaver.destroy();
+  await expect.poll(openBlobs, { timeout: 30_000 }).toEqual([]);
 });
 
 it("sends clients behind a proxy to the proxy's address", async () => {

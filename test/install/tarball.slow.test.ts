@@ -121,6 +121,8 @@ it("serves a hub with its pages, pushes to it, pulls from it and forks", async (
     expect(response.status, path).toBe(200);
     return response;
   }
+  // The installed packages describe schemas that were made by the bundled zod.
+  expect(await (await get("/api/v1/openapi.json")).text()).toContain('"next_cursor"');
   const page = await (await get("/")).text();
   expect(page).toContain("demo/probe");
   const assets = new Set(page.match(/\/assets\/[^"]+/g));

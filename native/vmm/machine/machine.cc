@@ -238,15 +238,14 @@ void Machine::expect_writes(std::vector<uint32_t> pages) {
   }
 }
 
-TrimOutcome Machine::trim(bool is_idle) {
+TrimOutcome Machine::trim(bool begins_pass, bool is_idle) {
   if (!is_idle && !vcpus_.front().is_resting()) return TrimOutcome::kBusy;
   pause();
   TrimOutcome outcome = TrimOutcome::kBusy;
   if (std::all_of(std::next(vcpus_.begin()), vcpus_.end(), std::mem_fn(&Vcpu::is_resting))) {
     // Once a pass, because it has KVM protect the pages again.
-    if (!is_trimming_) collect_dirty_log();
-    is_trimming_ = memory.trim(kTrimSlice);
-    outcome = is_trimming_ ? TrimOutcome::kMore : TrimOutcome::kDone;
+    if (begins_pass) collect_dirty_log();
+    outcome = memory.trim(kTrimSlice) ? TrimOutcome::kMore : TrimOutcome::kDone;
   }
   resume();
   return outcome;

@@ -54,8 +54,8 @@ class Machine {
   std::vector<uint32_t> list_writes(size_t most);
   // Pages that the guest does not have are passed over, since another child may have listed them.
   void expect_writes(std::vector<uint32_t> pages);
-  // `is_idle` says that the first vCPU last stopped with kIdle.
-  TrimOutcome trim(bool is_idle);
+  // Does one slice of a pass. `is_idle` says that the first vCPU last stopped with kIdle.
+  TrimOutcome trim(bool begins_pass, bool is_idle);
 
  private:
   Machine(const Host& host, const ZygoteSpec& spec, MachineImages& images, MachineState state);
@@ -72,7 +72,6 @@ class Machine {
   Listener* listener_ = nullptr;
   Fd vm_;
   std::list<Vcpu> vcpus_;
-  bool is_trimming_ = false;
 
   std::mutex pausing_;
   std::condition_variable pause_changed_;
