@@ -28,7 +28,7 @@
     {
       "target_name": "forkd",
       "dependencies": ["zstd"],
-      "sources": ["native/addon/addon.cc", "native/addon/pages.cc", "native/addon/pool.cc", "native/addon/search.cc"],
+      "sources": ["native/addon/addon.cc", "native/addon/hash-pair.cc", "native/addon/pages.cc", "native/addon/pool.cc", "native/addon/search.cc"],
       "include_dirs": [
         "<(zstd)",
         "<!(node -p \"path.relative('.', path.dirname(require.resolve('node-addon-api')))\")",

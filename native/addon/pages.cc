@@ -9,6 +9,8 @@
 #include <cstring>
 #include <memory>
 
+#include "hash-pair.h"
+
 namespace forkd {
 namespace {
 
@@ -20,6 +22,14 @@ size_t CheckZstd(size_t result) {
 }
 
 bool IsZero(const uint8_t* page) { return page[0] == 0 && memcmp(page, page + 1, kPageBytes - 1) == 0; }
+
+void HashPage(const uint8_t* page, uint8_t* hash) {
+  // Unlike EVP, these calls use no global state, which an exiting process frees under running threads.
+  SHA256_CTX context;
+  SHA256_Init(&context);
+  SHA256_Update(&context, page, kPageBytes);
+  SHA256_Final(hash, &context);
+}
 
 Bytes AtLeast(std::vector<uint8_t>& buffer, size_t size) {
   if (buffer.size() < size) buffer.resize(size);
@@ -59,17 +69,22 @@ void ReadExactly(int fd, uint64_t offset, Bytes into) {
 }
 
 void HashPages(Bytes pages, uint8_t* hashes, bool mark_zeros) {
+  const uint8_t* waiting[2];
+  uint8_t* places[2];
+  int count = 0;
   for (size_t at = 0; at < pages.size; at += kPageBytes, hashes += kHashBytes) {
     if (mark_zeros && IsZero(pages.data + at)) {
       memset(hashes, 0, kHashBytes);
       continue;
     }
-    // Unlike EVP, these calls use no global state, which an exiting process frees under running threads.
-    SHA256_CTX context;
-    SHA256_Init(&context);
-    SHA256_Update(&context, pages.data + at, kPageBytes);
-    SHA256_Final(hashes, &context);
+    waiting[count] = pages.data + at;
+    places[count] = hashes;
+    if (++count < 2) continue;
+    count = 0;
+    if (HashPair(waiting, places)) continue;
+    for (int i : {0, 1}) HashPage(waiting[i], places[i]);
   }
+  if (count > 0) HashPage(waiting[0], places[0]);
 }
 
 size_t CompressFrame(Bytes pages, Bytes into) {
