@@ -4,11 +4,13 @@ import { type BlobRef, blobsOf } from "../../schemas/manifest.js";
 import type { WorkOptions } from "../../schemas/progress.js";
 import type { Registry } from "../registry/registry.js";
 import type { ReadOptions, Snapshot, Store } from "../types.js";
+import { ramp } from "./ramp.js";
 import { runTogether } from "./run-together.js";
 import { bytesToFetch, checkSpace, diskFull } from "./space.js";
 import { Tally } from "./tally.js";
 
 const PARALLEL_DOWNLOADS = 6;
+const SMALL_BLOB_BYTES = 4 << 20;
 
 export interface FetchJob extends WorkOptions {
   store: Store;
@@ -35,6 +37,7 @@ export async function fetchSnapshot(job: FetchJob): Promise<number> {
 
   const tally = new Tally(job.label, wanted, onProgress);
   const arrivals = new EventEmitter().setMaxListeners(0);
+  const inTurn = ramp();
   let fetchedBytes = 0;
 
   const fetchBlob = async (blob: BlobRef, signal: AbortSignal): Promise<void> => {
@@ -51,7 +54,9 @@ export async function fetchSnapshot(job: FetchJob): Promise<number> {
   };
   const download = async (outer: AbortSignal): Promise<void> => {
     await runTogether(wanted, PARALLEL_DOWNLOADS, outer, async (blob, signal) => {
-      await store.withLock(`download ${blob.digest}`, () => fetchBlob(blob, signal), signal);
+      const fetchLocked = (): Promise<void> =>
+        store.withLock(`download ${blob.digest}`, () => fetchBlob(blob, signal), signal);
+      await (blob.size < SMALL_BLOB_BYTES ? fetchLocked() : inTurn(fetchLocked));
       missing.delete(blob.digest);
       if (missing.size === 0) tally.finish();
       arrivals.emit(blob.digest);
