@@ -7,5 +7,7 @@ import { run } from "./workbench.js";
  */
 export async function makeRoom(children: number): Promise<void> {
   await settle();
+  // The kernel keeps enough at hand for a few, and this would only empty the CPU's caches.
+  if (children <= 100) return;
   await run(["dd", "if=/dev/zero", "of=/dev/null", `bs=${children * 2}M`, "count=1"]);
 }

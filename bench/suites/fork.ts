@@ -18,11 +18,13 @@ export function fork(bench: Workbench): Promise<Figure[]> {
   return withEngine({ home: bench.newFolder(), route: "direct" }, async (engine) => {
     const floorProgram = join(bench.newFolder(), "floor");
     const source = packagePath("bench/floor.cc");
+    // Linked as a plain C program is.
     await run([
       "g++",
       "-std=c++20",
       "-O2",
-      "-static",
+      "-static-libstdc++",
+      "-static-libgcc",
       "-I",
       packagePath("native"),
       "-o",
