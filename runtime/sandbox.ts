@@ -4,6 +4,7 @@ import type { ForkdError } from "../schemas/errors.js";
 import type { Platform } from "../schemas/platform.js";
 import type { WorkOptions } from "../schemas/progress.js";
 import type { Language, Recipe } from "../schemas/recipe.js";
+import { pagesInRuns } from "../store/format/link-index.js";
 import type { FileSource, Lease, Snapshot, Store } from "../store/types.js";
 import type { Agent } from "./agent/agent.js";
 import { type ExecOptions, type ExecResult, exec } from "./agent/exec.js";
@@ -181,9 +182,8 @@ export class Guest implements Sandbox {
 }
 
 function patchedBytes(files: FileSource[]): number {
-  const pagesIn = (runs: Uint32Array): number => runs.reduce((sum, value, at) => sum + (at % 2) * value, 0);
   return files.reduce(
-    (sum, file) => sum + (file.kind === "patch" ? pagesIn(file.patch.runs) * PAGE_SIZE : 0),
+    (sum, file) => sum + (file.kind === "patch" ? pagesInRuns(file.patch.runs) * PAGE_SIZE : 0),
     0,
   );
 }

@@ -1,4 +1,5 @@
 import { open } from "node:fs/promises";
+import { pagesInRuns } from "../../store/format/link-index.js";
 import type { FileSource, PagePatch } from "../../store/types.js";
 import { Reader, WireError } from "../wire.js";
 import { MAX_STATE_SIZE, PAGE_SIZE } from "./protocol.js";
@@ -48,7 +49,7 @@ export async function readCapture(
         runs: readRuns(reader, size),
         zeroRuns: readRuns(reader, size),
       };
-      offset += patch.runs.reduce((bytes, value, index) => bytes + (index % 2) * value * PAGE_SIZE, 0);
+      offset += pagesInRuns(patch.runs) * PAGE_SIZE;
       return { kind: "patch", size, patch };
     };
     const files: Record<string, FileSource> = {

@@ -142,3 +142,8 @@ export function overLimit(what: string, limit: number | string): ForkdError {
     hint: "Make a smaller snapshot, or drop a chain's dead pages with `forkd snapshot-compact`.",
   });
 }
+
+/** `runs` holds (first page, count) pairs. */
+export function pagesInRuns(runs: Uint32Array): number {
+  return runs.reduce((sum, value, at) => sum + (at % 2) * value, 0);
+}

@@ -42,10 +42,6 @@ export function pagesInExtents(extents: Extents): number {
   return pages;
 }
 
-export function pagesInRuns(runs: Uint32Array): number {
-  return runs.reduce((sum, value, at) => sum + (at % 2) * value, 0);
-}
-
 /** Reads extents in ascending order of page. */
 export class ExtentCursor {
   readonly #extents: Extents;

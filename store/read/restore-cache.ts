@@ -17,7 +17,7 @@ import { type Digest, digestHex } from "../../schemas/digest.js";
 import { hasErrno } from "../../schemas/errors.js";
 import { temporaryPath } from "../durable.js";
 import { bytesOf } from "../format/encode-index.js";
-import { PAGE_BYTES, pagesIn, word } from "../format/link-index.js";
+import { PAGE_BYTES, pagesIn, pagesInRuns } from "../format/link-index.js";
 import { sha256 } from "../format/sha256.js";
 import type { Holder } from "../holds.js";
 import type { Layout } from "../layout.js";
@@ -108,10 +108,9 @@ function readOverlay(path: string): PagePatch | undefined {
     if (offset > size) return undefined;
     const lists = new Uint32Array(runWords + zeroWords);
     readSync(fd, lists, 0, lists.byteLength, lengths.byteLength);
-    let pages = 0;
-    for (let at = 1; at < runWords; at += 2) pages += word(lists, at);
-    if (offset + pages * PAGE_BYTES !== size) return undefined;
-    return { path, offset, runs: lists.slice(0, runWords), zeroRuns: lists.slice(runWords) };
+    const runs = lists.slice(0, runWords);
+    if (offset + pagesInRuns(runs) * PAGE_BYTES !== size) return undefined;
+    return { path, offset, runs, zeroRuns: lists.slice(runWords) };
   } finally {
     closeSync(fd);
   }

@@ -1,11 +1,11 @@
 import { closeSync, ftruncateSync, openSync, writeFileSync } from "node:fs";
 import { checkSpace } from "../durable.js";
-import { PAGE_BYTES } from "../format/link-index.js";
+import { PAGE_BYTES, pagesInRuns } from "../format/link-index.js";
 import type { Holder } from "../holds.js";
 import { inParallel } from "../in-parallel.js";
 import type { Chain } from "./chain.js";
 import { copyPages } from "./copy-pages.js";
-import { type Extents, pagesInExtents, pagesInRuns, resolveFile } from "./extents.js";
+import { type Extents, pagesInExtents, resolveFile } from "./extents.js";
 import { type PageOptions, readPages, type Target } from "./read-pages.js";
 
 /** A sparse file to make: `header`, if any, then stored pages where `extents` puts them. */

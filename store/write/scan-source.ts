@@ -1,7 +1,7 @@
 import { hasErrno } from "../../schemas/errors.js";
 import { addon } from "../addon.js";
 import { bytesOf } from "../format/encode-index.js";
-import { PAGE_BYTES, word } from "../format/link-index.js";
+import { PAGE_BYTES, pagesInRuns, word } from "../format/link-index.js";
 import { awaitedLater } from "../in-parallel.js";
 import { changedWhileRead, type Segment, type Source } from "./open-source.js";
 import { HASH_WORDS } from "./page-directory.js";
@@ -18,9 +18,7 @@ export interface Batch {
 }
 
 export function pagesToScan({ segments }: Source): number {
-  let pages = 0;
-  for (const { runs } of segments) for (let at = 1; at < runs.length; at += 2) pages += word(runs, at);
-  return pages;
+  return segments.reduce((sum, { runs }) => sum + pagesInRuns(runs), 0);
 }
 
 /**
