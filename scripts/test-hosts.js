@@ -1,4 +1,4 @@
-// Runs the direct route, from the installed package, in whole emulated machines. See docs/hosts.md.
+// Runs the direct route, from the installed package, in whole emulated machines. See docs/internals/development.md.
 import { mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { Command, Option } from "commander";

@@ -1,4 +1,4 @@
-// Builds the ready-made recipes over stand-ins for their image, and checks their forks. See docs/ready-made-recipes.md.
+// Builds the ready-made recipes over stand-ins for their image, and checks their forks. See docs/internals/development.md.
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { Command } from "commander";

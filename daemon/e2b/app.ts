@@ -91,6 +91,6 @@ function explain(error: unknown, c: Call): HttpError {
 function unsupported(c: Call): never {
   throw new HttpError(
     501,
-    `forkd does not support ${c.req.method} ${c.req.path}. docs/e2b.md lists what works`,
+    `forkd does not support ${c.req.method} ${c.req.path}. docs/guides/e2b.md lists what works`,
   );
 }

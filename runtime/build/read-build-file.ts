@@ -16,7 +16,7 @@ import { readSourceFile } from "./read-source-file.js";
 import { readToml } from "./toml.js";
 
 const DEFAULT_NAME = "forkd.toml";
-const FORMAT_HINT = "docs/recipes.md describes the format.";
+const FORMAT_HINT = "docs/guides/recipes.md describes the format.";
 
 type FileStep = BuildFile["step"][number];
 type Locate = (...path: PropertyKey[]) => string;
@@ -37,7 +37,7 @@ export function readBuildFile(typed: string, overrides: BuildFileOverrides = {})
     throw refuse(
       path,
       "there is no such recipe",
-      "Name a recipe or a Dockerfile, or write one: see docs/recipes.md.",
+      "Name a recipe or a Dockerfile, or write one: see docs/guides/recipes.md.",
     );
 
   const { value, lineOf } = readToml(readSourceFile(path), path, FORMAT_HINT);

@@ -13,7 +13,7 @@ const DROP_IN = "/etc/systemd/system/user@.service.d";
 const IN_A_SCOPE =
   "Start forkd itself, not a shell or npx, with `systemd-run --user --scope -p Delegate=yes forkd …`.";
 const DELEGATE = `If systemd does not give users that controller, run \`sudo mkdir -p ${DROP_IN} && printf '[Service]\\nDelegate=cpu memory pids\\n' | sudo tee ${DROP_IN}/delegate.conf && sudo systemctl daemon-reload && systemctl --user daemon-reexec\`.`;
-const WITHOUT_SYSTEMD = 'Without systemd, see "Limits" in docs/runtime.md.';
+const WITHOUT_SYSTEMD = 'Without systemd, see "Limits" in docs/guides/forking.md.';
 
 /** The cgroup v2 folder under which children get cgroups with these controllers: `FORKD_CGROUP`, or our own. */
 export function delegatedCgroup(controllers: string[]): string {

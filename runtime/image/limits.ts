@@ -3,7 +3,7 @@ import { ForkdError } from "../../schemas/errors.js";
 const MIB = 2 ** 20;
 const GIB = 2 ** 30;
 
-/** What an image may cost. Each lies well above real images; docs/images.md lists them. */
+/** What an image may cost. Each lies well above real images; docs/reference/limits.md lists them. */
 export const LIMITS = {
   diskBytes: 1024 * GIB,
   /** An archive may unpack to `archiveAllowance` plus `archiveRatio` times its own size. */
@@ -21,7 +21,7 @@ export const LIMITS = {
 
 export function overLimit(message: string): ForkdError {
   return new ForkdError("FORKD_LIMIT", message, {
-    hint: "Check that this is the image you meant. docs/images.md lists the limits.",
+    hint: "Check that this is the image you meant. docs/reference/limits.md lists the limits.",
   });
 }
 

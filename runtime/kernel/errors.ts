@@ -17,7 +17,7 @@ export const KERNEL_ERRORS: ArchiveErrors = {
   foreign: badKernel,
   overLimit: (message) =>
     new ForkdError("FORKD_LIMIT", message, {
-      hint: "Check that this is a kernel, and not its debug symbols. docs/runtime.md lists the limits.",
+      hint: "Check that this is a kernel, and not its debug symbols. docs/guides/baking.md lists the limits.",
     }),
 };
 

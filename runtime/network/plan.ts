@@ -41,6 +41,6 @@ export function checked<T>(schema: ZodType<T>, value: unknown): T {
   const [issue] = result.error.issues;
   const where = issue?.path.length ? ` at ${issue.path.join(".")}` : "";
   throw new ForkdError("FORKD_BAD_INPUT", `the network's settings are wrong${where}: ${issue?.message}`, {
-    hint: "docs/network.md describes them.",
+    hint: "docs/guides/network.md describes them.",
   });
 }

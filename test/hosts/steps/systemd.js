@@ -40,7 +40,7 @@ export function cgroupAdvice({ machine }) {
 
 /** The manual's commands for a host without systemd. */
 export function cgroupByHand({ machine }) {
-  const blocks = readFileSync(`${PACKAGE}/docs/runtime.md`, "utf8").split(/^```.*$/m);
+  const blocks = readFileSync(`${PACKAGE}/docs/guides/forking.md`, "utf8").split(/^```.*$/m);
   const commands = blocks.find((block) => block.includes("export FORKD_CGROUP="));
   assert.equal(inSession(`${commands}forkd ${LIMITED_FORK}`).children[0].stdout, machine.vendor);
 }
