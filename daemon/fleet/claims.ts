@@ -62,9 +62,7 @@ export class Claims {
       const node = this.#member.id;
       const freed = among.filter((sandbox) => isFree(sandbox) && this.#sandboxes.forget(sandbox));
       if (freed.length === 0) return;
-      // Whoever still has such a `Sandbox` can write nothing through it.
-      for (const sandbox of freed)
-        sandbox.record = { ...sandbox.record, node: restingNodeOf(sandbox.record) };
+      for (const sandbox of freed) sandbox.release(restingNodeOf(sandbox.record));
       await this.#member.write(async (tx) => {
         for (const { id, record } of freed) {
           await tx

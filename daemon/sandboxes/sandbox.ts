@@ -6,43 +6,42 @@ import type { ForkdError } from "../../schemas/errors.js";
 import type { NetworkRules } from "../../schemas/network.js";
 import { modeAfter, modeOf } from "../../schemas/network-rule.js";
 import type { WorkOptions } from "../../schemas/progress.js";
-import type { Snapshot } from "../../store/snapshot.js";
 import { type Context, checkLifetime } from "../context.js";
-import { advance, endOf, type SandboxRecord, type State, stateTagOf, unixNow } from "../records/record.js";
-import { endedBecause, interrupted, suspended, wrongState } from "./errors.js";
+import { advance, type SandboxRecord, type State } from "../records/record.js";
+import { endedBecause, wrongState } from "./errors.js";
 import type { Launched } from "./launcher.js";
-import { Requests } from "./requests.js";
+import { type Lifetime, Transitions } from "./transitions.js";
 
 /** After a sandbox could not be paused at its deadline, for example on a full disk. It runs on meanwhile. */
 const RETRY_MS = 60_000;
 
-type Changes = Partial<SandboxRecord>;
-type Lifetime = Pick<SandboxRecord, "deadline" | "has_idle_timeout">;
-
 /**
  * One record's state machine. Requests, its deadline, its guest's death and the daemon's stop are events,
  * which it takes in turn: none of them ever finds it `pausing` or `resuming`.
- *
- * A record is on disk before its tag is written, and its tag is removed before it ends. So after a crash
- * the tag alone says whether the sandbox is paused, and no tag is without a record.
  */
 export class Sandbox {
-  /** Replaced, never changed in place. */
-  record: SandboxRecord;
-  /** While it is `running` or `pausing`. */
-  launched: Launched | undefined;
   readonly #context: Context;
-  readonly #onEnded: (successor: SandboxRecord | undefined) => void;
+  readonly #steps: Transitions;
   readonly #inTurn = pLimit(1);
-  readonly #requests = new Requests();
   #retryAtMs = 0;
-  /** Set once its fleet has given this node up. From then on nothing that it writes is committed. */
-  #lost: ForkdError | undefined;
 
   constructor(context: Context, record: SandboxRecord, onEnded: (successor?: SandboxRecord) => void) {
     this.#context = context;
-    this.record = record;
-    this.#onEnded = onEnded;
+    this.#steps = new Transitions(context, record, {
+      onEnded,
+      onNotice: (message) => this.addEvent(message),
+      onVmEnded: (launched, reason) =>
+        this.#inTurn(() => (this.launched === launched ? this.#steps.end(reason) : undefined)),
+    });
+  }
+
+  get record(): SandboxRecord {
+    return this.#steps.record;
+  }
+
+  /** While it is `running` or `pausing`. */
+  get launched(): Launched | undefined {
+    return this.#steps.launched;
   }
 
   get id(): string {
@@ -60,7 +59,7 @@ export class Sandbox {
   get expiresAtMs(): number {
     const { deadline, has_idle_timeout } = this.record;
     const idleMs = has_idle_timeout && this.isRunning ? this.#context.limits.idleTimeoutMs : Infinity;
-    return Math.min(deadline ?? Infinity, this.#requests.lastActiveMs + idleMs);
+    return Math.min(deadline ?? Infinity, this.#steps.requests.lastActiveMs + idleMs);
   }
 
   get isDue(): boolean {
@@ -76,14 +75,14 @@ export class Sandbox {
   start(launched: Launched): Promise<void> {
     const { settings, snapshot_tag } = this.record;
     const lifetime = this.#lifetime(settings.ttl_secs);
-    return this.#when("starting", () => this.#run(launched, lifetime, `started from ${snapshot_tag}`));
+    return this.#when("starting", () => this.#steps.run(launched, lifetime, `started from ${snapshot_tag}`));
   }
 
   /** All work with its guest goes through here. The sandbox is not idle while that lasts. */
   async use<T>(work: (launched: Launched) => T | Promise<T>): Promise<T> {
     const [launched, end] = await this.#when(
       "running",
-      () => [this.launched as Launched, this.#requests.begin()] as const,
+      () => [this.launched as Launched, this.#steps.requests.begin()] as const,
     );
     try {
       return await work(launched);
@@ -112,7 +111,7 @@ export class Sandbox {
   setLifetime(ttlSecs: number): Promise<void> {
     return this.#when("running", () => {
       checkLifetime(this.#context.limits, ttlSecs);
-      return this.#commit(this.#lifetime(ttlSecs));
+      return this.#steps.commit(this.#lifetime(ttlSecs));
     });
   }
 
@@ -124,7 +123,7 @@ export class Sandbox {
       const mode = modeAfter(modeOf(settings.network ?? {}), rules);
       const network = { ...settings.network, mode, allow: rules.allow, deny: rules.deny };
       planNetwork({ network });
-      await this.#commit({ settings: { ...settings, network } }, "its network rules were replaced");
+      await this.#steps.commit({ settings: { ...settings, network } }, "its network rules were replaced");
       this.launched?.vm.network.setRules(rules);
     });
   }
@@ -136,7 +135,7 @@ export class Sandbox {
     const [saved] = await this.#inTurn(() => {
       const { ending, branch_count } = this.record;
       if (ending) return [];
-      this.record = advance(this.record, { branch_count: branch_count + branches }, message);
+      this.#steps.record = advance(this.record, { branch_count: branch_count + branches }, message);
       return [records.saveOrRetry(this.record)];
     });
     if (records.isAvailable) await saved;
@@ -144,20 +143,25 @@ export class Sandbox {
 
   /** Stores it and frees its memory. If this fails, it runs on. */
   pause(): Promise<void> {
-    return this.#when("running", () => this.#pause("paused", {}, { isAsked: true }));
+    return this.#when("running", () => this.#steps.pause("paused", {}, { isAsked: true }));
   }
 
   /** Pauses it for another node to resume, with the lifetime that it has left. If this fails, it runs on. */
   handOver(): Promise<void> {
     return this.#when("running", () => {
       const remaining_ms = (this.record.deadline as number) - Date.now();
-      return this.#pause("paused: its node was drained", { remaining_ms });
+      return this.#steps.pause("paused: its node was drained", { remaining_ms });
     });
+  }
+
+  /** Its record goes to `node`, so whoever still has this object can write nothing through it. */
+  release(node: string): void {
+    this.#steps.record = { ...this.record, node };
   }
 
   /** Other nodes have settled its record, so all that is left to do is to kill its VM. */
   abandon(reason: ForkdError): void {
-    this.#lost = reason;
+    this.#steps.lost = reason;
     this.launched?.vm.kill(reason);
   }
 
@@ -172,7 +176,7 @@ export class Sandbox {
       const lifetime = (): Lifetime => this.#lifetime(ttl_secs ?? this.record.settings.ttl_secs);
       // What a pause stored is the daemon's to fetch. The source of a workspace that had none is its owner's.
       const fetching = this.record.snapshot ? options : { ...options, hubToken };
-      return this.#context.quotas.within([this], () => this.#resume(lifetime, fetching));
+      return this.#context.quotas.within([this], () => this.#steps.resume(lifetime, fetching));
     });
   }
 
@@ -181,9 +185,9 @@ export class Sandbox {
     // Not in turn, or a guest that hangs in the middle of a pause could not be killed.
     const killed = this.launched?.vm.kill(reason);
     if (this.record.state === "paused") this.#context.records.checkAvailable();
-    await this.#inTurn(() => this.#end(reason));
+    await this.#inTurn(() => this.#steps.end(reason));
     await killed;
-    if (!killed && this.#lost) throw this.#lost;
+    if (!killed && this.#steps.lost) throw this.#steps.lost;
   }
 
   /** Resolves to whether it timed out: an event that came first may have moved the deadline. */
@@ -198,12 +202,15 @@ export class Sandbox {
       const why = state === "paused" ? "it was paused for too long" : idle || "its lifetime was over";
       try {
         await (this.isRunning && this.pausesAtDeadline
-          ? this.#pause(`paused: ${why}`)
-          : this.#end(endedBecause(why)));
+          ? this.#steps.pause(`paused: ${why}`)
+          : this.#steps.end(endedBecause(why)));
         return true;
       } catch (err) {
         this.#retryAtMs = Date.now() + RETRY_MS;
-        this.#context.log.error({ err, ...this.#names }, "cannot pause or end a sandbox at its deadline");
+        this.#context.log.error(
+          { err, ...this.#steps.names },
+          "cannot pause or end a sandbox at its deadline",
+        );
         return false;
       }
     });
@@ -214,11 +221,11 @@ export class Sandbox {
     return this.#inTurn(async () => {
       if (this.record.state === "paused") return;
       if (!this.isRunning || (action === "kill" && !this.pausesAtDeadline))
-        return this.#end(endedBecause("the daemon stopped"));
+        return this.#steps.end(endedBecause("the daemon stopped"));
       const remaining_ms = action === "pause" ? (this.record.deadline as number) - Date.now() : undefined;
-      await this.#pause("paused: the daemon stopped", { remaining_ms }).catch(async (err) => {
-        this.#context.log.error({ err, ...this.#names }, "cannot pause a sandbox, so its work is lost");
-        await this.#end(endedBecause(`the daemon stopped, and could not pause it: ${err.message}`));
+      await this.#steps.pause("paused: the daemon stopped", { remaining_ms }).catch(async (err) => {
+        this.#context.log.error({ err, ...this.#steps.names }, "cannot pause a sandbox, so its work is lost");
+        await this.#steps.end(endedBecause(`the daemon stopped, and could not pause it: ${err.message}`));
         throw err;
       });
     });
@@ -230,30 +237,20 @@ export class Sandbox {
       const { state, remaining_ms, has_idle_timeout } = this.record;
       if (state !== "paused" || remaining_ms === undefined) return;
       const ms = Math.min(remaining_ms, this.#context.limits.maxLifetimeMs);
-      await this.#resume(() => ({ deadline: Date.now() + ms, has_idle_timeout }), {}).catch((err) =>
-        this.#context.log.error({ err, ...this.#names }, "cannot resume a sandbox, which stays paused"),
-      );
+      await this.#steps
+        .resume(() => ({ deadline: Date.now() + ms, has_idle_timeout }), {})
+        .catch((err) =>
+          this.#context.log.error(
+            { err, ...this.#steps.names },
+            "cannot resume a sandbox, which stays paused",
+          ),
+        );
     });
   }
 
   /** Before any event: settles a record that an earlier daemon left in any state. */
-  async recover(tags: Set<string>): Promise<void> {
-    const { state, workspace, snapshot: before } = this.record;
-    const tag = stateTagOf(this.record);
-    const snapshot = tags.has(tag) ? tag : null;
-    const wasStored = state === "paused" || state === "resuming";
-    if (state === "paused" && snapshot === before) return;
-    this.record = { ...this.record, snapshot };
-    if (workspace && wasStored) {
-      const snapshot_tag = snapshot ?? workspace.source_snapshot_tag;
-      const is_stale = workspace.is_stale || !snapshot;
-      return this.#note({ state: "paused", snapshot_tag, workspace: { ...workspace, is_stale } });
-    }
-    if (workspace || !snapshot)
-      return this.#end(endedBecause(wasStored ? `its tag ${tag} was removed` : "the daemon was killed"));
-    // The last daemon died in the middle of a pause or a resume.
-    this.record = { ...this.record, state: "pausing" };
-    await this.#notePaused(snapshot, "paused: the daemon was killed");
+  recover(tags: Set<string>): Promise<void> {
+    return this.#steps.recover(tags);
   }
 
   /** An event that is refused in any other state. */
@@ -263,140 +260,8 @@ export class Sandbox {
     );
   }
 
-  async #run(launched: Launched, lifetime: Lifetime, message: string): Promise<void> {
-    const { vm } = launched;
-    const { vcpus, memory_mib } = vm.platform;
-    const machine = { vcpus, memory_mib, disk_mib: Math.ceil(vm.diskSize / 2 ** 20) };
-    const workspace = this.record.workspace && { ...this.record.workspace, last_active_unix: unixNow() };
-    const used = { remaining_ms: undefined, processes: undefined };
-    const { pid = null, rebooted, platform, network } = vm;
-    const shared = this.#context.records.isShared && {
-      vm: { pid, rebooted, platform, ports: network.ports },
-    };
-    await this.#commit({ state: "running", ...lifetime, ...used, ...shared, machine, workspace }, message);
-    if (this.#lost) throw this.#lost;
-    this.launched = launched;
-    this.#requests.touch();
-    vm.network.onNotice = (notice) => {
-      this.#context.log.warn({ sandbox: this.id }, notice);
-      this.addEvent(notice);
-    };
-    vm.ended.then((reason) =>
-      this.#inTurn(() => (this.launched === launched ? this.#end(reason) : undefined)),
-    );
-  }
-
-  async #pause(message: string, changes: Changes = {}, { isAsked = false } = {}): Promise<void> {
-    const { vm, processes } = this.launched as Launched;
-    const { states, captures } = this.#context;
-    await this.#commit({ state: "pausing", ...changes });
-    let stored: string | undefined;
-    const finish = async (snapshot: Snapshot): Promise<void> => {
-      const paused_bytes = await this.#context.quotas.chargePause(this.record, snapshot, isAsked);
-      this.record = { ...this.record, paused_bytes };
-      stored = await states.put(this.record, snapshot);
-      await vm.kill(interrupted(this.id));
-    };
-    try {
-      await this.#requests.drain();
-      await captures.run(() => vm.capture({ processList: () => processes.toList(), finish }, async () => {}));
-    } catch (error) {
-      if (!stored) return this.#undoPause(error as Error);
-    }
-    const snapshot = stored as string;
-    if (this.record.workspace) {
-      this.record = advance(this.record, { snapshot }, message);
-      await this.#end(suspended(this.record.name), { isStored: true });
-    } else await this.#notePaused(snapshot, message);
-    states.settle(snapshot);
-    if (this.#lost) throw this.#lost;
-  }
-
-  async #notePaused(snapshot: string, message: string): Promise<void> {
-    const deadline = Date.now() + Math.ceil(this.#context.limits.keepPausedMs);
-    await this.#note({ state: "paused", snapshot, deadline }, message);
-    this.launched = undefined;
-  }
-
-  async #undoPause(error: Error): Promise<never> {
-    // Writing a tag can fail after it has appeared. One that a workspace had before is whole either way.
-    const snapshot =
-      (this.record.workspace && this.record.snapshot) ?? (await this.#context.states.tryRemove(this.record));
-    await this.#note({ state: "running", snapshot, remaining_ms: undefined }, `not paused: ${error.message}`);
-    const death = await Promise.race([this.launched?.vm.ended, undefined]);
-    if (death) await this.#end(death);
-    throw error;
-  }
-
-  async #resume(
-    lifetime: () => Lifetime,
-    options: Pick<ResumeRequest, "reboot"> & WorkOptions,
-  ): Promise<void> {
-    const { launcher, states } = this.#context;
-    const { snapshot, snapshot_tag, settings, processes, workspace } = this.record;
-    await this.#commit({ state: "resuming" });
-    let launched: Launched | undefined;
-    try {
-      const launch = { ...options, n: 1, settings, processes, ...(snapshot ? states.fetching : {}) };
-      [launched] = (await launcher.launch(snapshot ?? snapshot_tag, launch)) as [Launched];
-      await this.#run(launched, lifetime(), "resumed");
-    } catch (error) {
-      await launched?.vm.kill();
-      // A stop that comes this early leaves the resume to the next start.
-      const isTriedAgain = launcher.isClosed || states.isWorthRetrying(error);
-      const remaining_ms = isTriedAgain ? this.record.remaining_ms : undefined;
-      await this.#note({ state: "paused", remaining_ms }, `not resumed: ${(error as Error).message}`);
-      throw error;
-    }
-    // A workspace keeps its snapshot, to fall back on.
-    const kept = workspace ? snapshot : await states.tryRemove(this.record);
-    if (kept !== snapshot) await this.#note({ snapshot: kept });
-  }
-
-  /** Fails only for a paused sandbox, which then stays. */
-  async #end(reason: ForkdError, { isStored = false } = {}): Promise<void> {
-    const { states, records, limits, log, noteGarbage } = this.#context;
-    const { state, workspace, snapshot, branch_count } = this.record;
-    if (state === "ended") return;
-    await this.launched?.vm.kill(reason);
-    if (snapshot && state === "paused") await states.remove(snapshot);
-    else if (snapshot && !workspace) await states.tryRemove(this.record);
-    if (snapshot || branch_count > 0) noteGarbage();
-
-    const { code, message } = reason;
-    const [ended, successor] = endOf(this.record, reason, { ...limits, isStored });
-    // No answer has named a sandbox that never started.
-    if (state !== "starting") {
-      await records.saveOrRetry(ended, ...(successor ? [successor] : []));
-      log[code === "FORKD_NO_SUCH_SANDBOX" ? "info" : "warn"](
-        { ...this.#names, reason: message },
-        "a sandbox ended",
-      );
-    }
-    [this.record, this.launched] = [ended, undefined];
-    this.#onEnded(successor);
-  }
-
-  /** For a change that is refused if it cannot be written. */
-  async #commit(changes: Changes, message?: string): Promise<void> {
-    const record = advance(this.record, changes, message);
-    await this.#context.records.save(record);
-    this.record = record;
-  }
-
-  /** For a change that has happened, whether or not it can be written. `recover` would come to the same. */
-  async #note(changes: Changes, message?: string): Promise<void> {
-    const record = advance(this.record, changes, message);
-    await this.#context.records.saveOrRetry(record);
-    this.record = record;
-  }
-
   #lifetime(ttlSecs: number | undefined): Lifetime {
     const ms = ttlSecs ? ttlSecs * 1000 : this.#context.limits.maxLifetimeMs;
     return { deadline: Math.ceil(Date.now() + ms), has_idle_timeout: !ttlSecs };
-  }
-
-  get #names(): { sandbox: string; name: string | undefined } {
-    return { sandbox: this.id, name: this.record.name ?? undefined };
   }
 }
