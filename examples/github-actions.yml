@@ -1,4 +1,4 @@
-# Copy to .github/workflows/snapshot.yml. It stores no secret: see docs/hub-sign-on.md for the hub's side.
+# Copy to .github/workflows/snapshot.yml. It stores no secret: see docs/guides/hub-accounts.md for the hub's side.
 name: snapshot
 
 on:

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { tryLater } from "./errors.js";
 
-const MAX_WAITING = { perAddress: 16, inAll: 256 };
+export const MAX_WAITING = { perAddress: 16, inAll: 256 };
 
 export interface Requester {
   address: string | undefined;

@@ -5,33 +5,33 @@ import { plainIssue } from "../schemas/plain-issues.js";
 import { HttpError, type HttpErrorOptions } from "../server/errors.js";
 import { Outage } from "../server/outage.js";
 
-/** The OCI Distribution Specification's codes, then ours for what it does not cover. */
-const STATUS_OF = {
-  BLOB_UNKNOWN: 404,
-  BLOB_UPLOAD_INVALID: 400,
-  BLOB_UPLOAD_UNKNOWN: 404,
-  DENIED: 403,
-  DIGEST_INVALID: 400,
-  MANIFEST_BLOB_UNKNOWN: 400,
-  MANIFEST_INVALID: 400,
-  MANIFEST_UNKNOWN: 404,
-  NAME_INVALID: 400,
-  NAME_UNKNOWN: 404,
-  SIZE_INVALID: 413,
-  TOOMANYREQUESTS: 429,
-  UNAUTHORIZED: 401,
-  UNSUPPORTED: 405,
+/** The OCI Distribution Specification's codes, then ours for what it does not cover: status and meaning. */
+export const REASONS = {
+  BLOB_UNKNOWN: [404, "The repository has no such blob"],
+  BLOB_UPLOAD_INVALID: [400, "The upload cannot go on with this piece"],
+  BLOB_UPLOAD_UNKNOWN: [404, "There is no such upload"],
+  DENIED: [403, "You lack the role or scope for this, or it would exceed a quota"],
+  DIGEST_INVALID: [400, "The digest is not well formed, or does not match the content"],
+  MANIFEST_BLOB_UNKNOWN: [400, "The manifest names a blob that the repository lacks: `detail.digest`"],
+  MANIFEST_INVALID: [400, "The manifest or its tag is not valid"],
+  MANIFEST_UNKNOWN: [404, "The repository has no such tag or digest"],
+  NAME_INVALID: [400, "The repository's name is not valid"],
+  NAME_UNKNOWN: [404, "There is no such repository, or you may not read it"],
+  SIZE_INVALID: [413, "The blob, manifest or body is too large"],
+  TOOMANYREQUESTS: [429, "Too many requests or wrong passwords. Wait as `Retry-After` says"],
+  UNAUTHORIZED: [401, "A token or password is missing or wrong"],
+  UNSUPPORTED: [405, "The hub does not allow this here"],
 
-  BAD_REQUEST: 400,
-  CONFLICT: 409,
-  INTERNAL: 500,
-  NO_SPACE: 507,
-  NOT_FOUND: 404,
-  RANGE_INVALID: 416,
-  UNAVAILABLE: 503,
+  BAD_REQUEST: [400, "A field is wrong. The message names it"],
+  CONFLICT: [409, "The name is taken, or something must be unlocked or removed first"],
+  INTERNAL: [500, "A fault of the hub, whose log has the cause"],
+  NO_SPACE: [507, "The hub's disk or bucket is full"],
+  NOT_FOUND: [404, "There is no such route, link, account or token"],
+  RANGE_INVALID: [416, "The blob has no such bytes"],
+  UNAVAILABLE: [503, "The database, the storage or a mirror's upstream is unavailable. Try again"],
 } as const;
 
-type Reason = keyof typeof STATUS_OF;
+type Reason = keyof typeof REASONS;
 
 const CODE_OF: Record<number, ErrorCode> = {
   400: "FORKD_BAD_INPUT",
@@ -47,7 +47,7 @@ export function hubError(
   message: string,
   options: HttpErrorOptions & { status?: number } = {},
 ): HttpError {
-  const status = options.status ?? STATUS_OF[reason];
+  const status = options.status ?? REASONS[reason][0];
   return new HttpError(status, message, { ...options, reason, code: CODE_OF[status] ?? "FORKD_HUB_REFUSED" });
 }
 

@@ -1,6 +1,6 @@
 import { z } from "zod";
 
-// What is said about the files on a snapshot's disk, by the command line and by a hub. See docs/inside.md.
+// What is said about the files on a snapshot's disk, by the command line and by a hub. See docs/guides/store.md.
 
 const count = z.int().nonnegative();
 const NAME = "A byte that is not printable UTF-8 is written \\xNN, and a backslash is doubled";

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { ForkdError } from "./errors.js";
 import { type BlobRef, digestSchema, EMPTY_CONFIG, MEDIA_TYPES } from "./manifest.js";
 
-// docs/encryption.md specifies these.
+// docs/internals/formats.md specifies these.
 
 export const ENCRYPTED_TYPES = {
   artifact: "application/vnd.forkd.encrypted-snapshot.v1",

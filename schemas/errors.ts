@@ -1,61 +1,65 @@
-/** Stable names for what can go wrong. Programs may match on these; messages are for people. */
-export type ErrorCode =
+/** What each code means, for the manual. */
+export const ERROR_MEANINGS = {
   // What the user typed
-  | "FORKD_USAGE"
-  | "FORKD_BAD_REFERENCE"
-  | "FORKD_BAD_INPUT"
-  | "FORKD_LIMIT"
+  FORKD_USAGE: "A command or call is incomplete, or its options contradict each other",
+  FORKD_BAD_REFERENCE: "A tag or reference is not well formed",
+  FORKD_BAD_INPUT: "A file or value cannot be used",
+  FORKD_LIMIT: "Something is larger than a limit allows",
   // Formats and the local store
-  | "FORKD_NO_SUCH_TAG"
-  | "FORKD_TAG_EXISTS"
-  | "FORKD_NEWER_FORMAT"
-  | "FORKD_BAD_MANIFEST"
-  | "FORKD_CORRUPT"
-  | "FORKD_MISSING_BLOB"
-  | "FORKD_NO_SPACE"
-  | "FORKD_IO"
+  FORKD_NO_SUCH_TAG: "The store or the hub has no such snapshot, or you may not read it",
+  FORKD_TAG_EXISTS: "The tag already names another snapshot",
+  FORKD_NEWER_FORMAT: "A later release of forkd wrote this. Upgrade to read it",
+  FORKD_BAD_MANIFEST: "The manifest is not that of a valid snapshot",
+  FORKD_CORRUPT: "Data does not match its hash, or breaks its format",
+  FORKD_MISSING_BLOB: "A part of the snapshot is missing",
+  FORKD_NO_SPACE: "A disk is full",
+  FORKD_IO: "A file could not be read or written",
   // Transfers
-  | "FORKD_HUB_UNREACHABLE"
-  | "FORKD_UNAUTHORIZED"
-  | "FORKD_HUB_REFUSED"
-  | "FORKD_TRANSFER_FAILED"
-  | "FORKD_NOT_CONFIRMED"
+  FORKD_HUB_UNREACHABLE: "The hub or registry does not answer",
+  FORKD_UNAUTHORIZED: "A token or password is missing, wrong, or lacks the right",
+  FORKD_HUB_REFUSED: "The hub or registry refused the request",
+  FORKD_TRANSFER_FAILED: "A transfer broke off, and trying again did not help",
+  FORKD_NOT_CONFIRMED: "The action needs a confirmation that it did not get",
   // Secrets, signatures and encryption
-  | "FORKD_SECRET_FOUND"
-  | "FORKD_UNTRUSTED"
-  | "FORKD_BAD_KEY"
-  | "FORKD_CANNOT_DECRYPT"
+  FORKD_SECRET_FOUND: "The scan found a key or token in the snapshot",
+  FORKD_UNTRUSTED: "The trust policy refuses the snapshot",
+  FORKD_BAD_KEY: "A key cannot be read or used",
+  FORKD_CANNOT_DECRYPT: "The identity or passphrase is missing or wrong",
   // Running a hub
-  | "FORKD_HUB_CONFIG"
+  FORKD_HUB_CONFIG: "The hub cannot run with these settings",
   // The daemon
-  | "FORKD_DAEMON_CONFIG"
-  | "FORKD_DAEMON_UNREACHABLE"
-  | "FORKD_DAEMON_REFUSED"
-  | "FORKD_NO_SUCH_SANDBOX"
-  | "FORKD_NO_SUCH_PROCESS"
-  | "FORKD_NO_SUCH_WORKSPACE"
-  | "FORKD_WRONG_STATE"
-  | "FORKD_INTERRUPTED"
-  | "FORKD_IN_USE"
-  | "FORKD_VOLUME_REFUSED"
-  | "FORKD_BUSY"
-  | "FORKD_FORBIDDEN"
-  | "FORKD_QUOTA"
-  | "FORKD_INTERNAL"
+  FORKD_DAEMON_CONFIG: "The daemon cannot run with these settings",
+  FORKD_DAEMON_UNREACHABLE: "The daemon does not answer",
+  FORKD_DAEMON_REFUSED: "The daemon refused the request",
+  FORKD_NO_SUCH_SANDBOX: "There is no such sandbox, or it has ended",
+  FORKD_NO_SUCH_PROCESS: "The sandbox has no such process",
+  FORKD_NO_SUCH_WORKSPACE: "There is no such workspace",
+  FORKD_WRONG_STATE: "The sandbox cannot do this in its present state, for example while it is paused",
+  FORKD_INTERRUPTED: "The request was cut short, for example by a pause. What it began may have run",
+  FORKD_IN_USE: "The name is taken, or something still depends on what you want to remove",
+  FORKD_VOLUME_REFUSED: "The daemon does not allow this volume",
+  FORKD_BUSY: "There is no room for this now. Try again soon",
+  FORKD_FORBIDDEN: "Your account may not do this",
+  FORKD_QUOTA: "This would exceed your account's quota",
+  FORKD_INTERNAL: "A bug in forkd",
   // Images
-  | "FORKD_BAD_IMAGE"
-  | "FORKD_NO_SUCH_FILE"
+  FORKD_BAD_IMAGE: "The image or disk cannot be used",
+  FORKD_NO_SUCH_FILE: "The snapshot's disk has no such path",
   // Guests
-  | "FORKD_HOST_UNFIT"
-  | "FORKD_NOT_BOOTABLE"
-  | "FORKD_INCOMPATIBLE_PLATFORM"
-  | "FORKD_MONITOR_FAILED"
-  | "FORKD_GUEST_FAILED"
-  | "FORKD_GUEST_TIMEOUT"
-  | "FORKD_GUEST_REFUSED"
-  | "FORKD_PORT_IN_USE"
-  | "FORKD_NETWORK_FAILED"
-  | "FORKD_STEP_FAILED";
+  FORKD_HOST_UNFIT: "This host lacks something that forkd needs. `forkd doctor` says what",
+  FORKD_NOT_BOOTABLE: "The snapshot was imported from files, and cannot be forked",
+  FORKD_INCOMPATIBLE_PLATFORM: "The snapshot cannot resume on this host",
+  FORKD_MONITOR_FAILED: "The virtual machine monitor failed",
+  FORKD_GUEST_FAILED: "The guest crashed, or was killed",
+  FORKD_GUEST_TIMEOUT: "The guest did not answer in time",
+  FORKD_GUEST_REFUSED: "The guest refused the request. `errno` says why",
+  FORKD_PORT_IN_USE: "A port to be published is taken on the host",
+  FORKD_NETWORK_FAILED: "The guest's network could not be set up, or has failed",
+  FORKD_STEP_FAILED: "A step of a bake or build failed",
+};
+
+/** Stable names for what can go wrong. Programs may match on these; messages are for people. */
+export type ErrorCode = keyof typeof ERROR_MEANINGS;
 
 /** The one error type that forkd throws on purpose: what happened, and what to do next. */
 export class ForkdError extends Error {

@@ -22,24 +22,36 @@ const rule = z
 /** A guest's TCP port to be offered on the host. */
 export const portRequestSchema = z.strictObject({
   guest_port: port,
-  /** By default, or if 0, a free one. */
-  host_port: z.int().min(0).max(MAX_PORT).optional(),
-  /** By default 127.0.0.1. */
-  host_address: z.union([z.ipv4(), z.ipv6()], "expected an IP address").optional(),
+  host_port: z.int().min(0).max(MAX_PORT).optional().describe("By default, or if 0, a free one"),
+  host_address: z
+    .union([z.ipv4(), z.ipv6()], "expected an IP address")
+    .optional()
+    .describe("By default 127.0.0.1"),
 });
 
 export const publishedPortSchema = z.object({ guest_port: port, host_address: z.string(), host_port: port });
 
 /** Strict, because a misspelt `deny` must not pass unnoticed. */
 const rules = z.strictObject({
-  /** What is open where no rule applies: `public` addresses and DNS, or nothing. By default the first, unless a name is allowed. */
-  mode: z.enum(NETWORK_MODES).optional(),
-  allow: z.array(rule).max(MAX_RULES).optional(),
+  mode: z
+    .enum(NETWORK_MODES)
+    .optional()
+    .describe(
+      "What is open where no rule applies. By default `public`, or `restricted` if a name is allowed",
+    ),
+  allow: z
+    .array(rule)
+    .max(MAX_RULES)
+    .optional()
+    .describe("Each is `[*.]NAME[:PORTS]`, `ADDRESS[/BITS][:PORTS]`, `host:PORTS` or `dns`"),
   deny: z.array(rule).max(MAX_RULES).optional(),
 });
 const settings = rules.extend({
-  /** No rule opens the host, or an address that is not public. A daemon sets it for its users' sandboxes. */
-  public_only: z.boolean().optional(),
+  /** A daemon sets it for its users' sandboxes. */
+  public_only: z
+    .boolean()
+    .optional()
+    .describe("No rule then opens the host, or an address that is not public"),
   publish: z.array(portRequestSchema).max(MAX_PUBLISHED_PORTS).optional(),
 });
 

@@ -6,7 +6,7 @@ import { apiDigest } from "./hub-api/common.js";
 import { type BlobRef, digestSchema, MAX_MANIFEST_BYTES, MEDIA_TYPES, parseManifest } from "./manifest.js";
 import type { Platform } from "./platform.js";
 
-// docs/platforms.md specifies these.
+// docs/internals/formats.md specifies these.
 
 /** Marks a platform index. An `artifactType` would not do: skopeo drops it from an index that it copies. */
 const VERSION_ANNOTATION = "dev.forkd.platforms";

@@ -1,6 +1,9 @@
 import { z } from "zod";
 
-const text = z.string().max(1 << 20);
+export const MAX_STEPS = 10_000;
+export const MAX_TEXT_LENGTH = 1 << 20;
+
+const text = z.string().max(MAX_TEXT_LENGTH);
 
 const words = z.array(text);
 
@@ -89,7 +92,7 @@ export const stepSchema = z.discriminatedUnion("kind", [
   z.object({ kind: z.literal("branch") }),
 ]);
 
-export const recipeSchema = z.array(stepSchema).max(10_000);
+export const recipeSchema = z.array(stepSchema).max(MAX_STEPS);
 
 export type Language = z.infer<typeof languageSchema>;
 export type Settings = z.infer<typeof settingsSchema>;

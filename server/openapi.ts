@@ -7,6 +7,8 @@ export interface Operation {
   method: "get" | "post" | "put" | "patch" | "delete";
   path: string;
   summary: string;
+  /** What else a caller must know, in sentences. */
+  description?: string;
   query?: z.ZodObject;
   body?: z.ZodType;
   /** Without one, and without bytes to send, the status is 204. */
@@ -21,7 +23,8 @@ export interface Operation {
 interface ApiFacts {
   root: string;
   title: string;
-  description: string;
+  /** Paragraphs of Markdown. */
+  description: string[];
   errorBody: z.ZodType;
 }
 
@@ -44,6 +47,7 @@ export async function describeOperations(
       method,
       path,
       summary,
+      description,
       query,
       body,
       answer,
@@ -61,6 +65,7 @@ export async function describeOperations(
         method,
         path: facts.root + path,
         summary,
+        description,
         request: {
           params: z.object(Object.fromEntries(names)),
           query,
@@ -75,7 +80,7 @@ export async function describeOperations(
   }
   return described.getOpenAPI31Document({
     openapi: "3.1.0",
-    info: { title: facts.title, version: "1", description: facts.description },
+    info: { title: facts.title, version: "1", description: facts.description.join("\n\n") },
     security: [{ token: [] }, {}],
   });
 }

@@ -41,6 +41,8 @@ export async function onDisk<T>(
 
 /** For a result that a limit cut short. What was found has been printed. */
 export function warnOfTruncation(): void {
-  process.stderr.write("This is not all: the disk is over a limit. docs/inside.md lists the limits.\n");
+  process.stderr.write(
+    "This is not all: the disk is over a limit. docs/reference/limits.md lists the limits.\n",
+  );
   process.exitCode = 1;
 }

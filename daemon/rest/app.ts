@@ -1,7 +1,6 @@
 import { readFileSync } from "node:fs";
 import { Hono } from "hono";
 import { routePath } from "hono/route";
-import { errorBodySchema } from "../../schemas/daemon-api.js";
 import type { AuditFile } from "../../server/audit-file.js";
 import { HttpError, renderErrors } from "../../server/errors.js";
 import { observe } from "../../server/messages.js";
@@ -12,6 +11,7 @@ import { routeInside } from "../fleet/route-inside.js";
 import { servePreviews } from "../previews/serve-previews.js";
 import type { Services } from "../services.js";
 import { admitUser } from "../users/admit-user.js";
+import { API_FACTS } from "./api-facts.js";
 import { API_ROOT, addEndpoints, type DaemonApp, type DaemonContext } from "./endpoint.js";
 import { errorBodyOf, explain } from "./errors.js";
 import { fileEndpoints } from "./file-endpoints.js";
@@ -78,13 +78,7 @@ export function createApp(services: Services, token: string | undefined, audit: 
     Fleet: fleetEndpoints(services),
   };
   addEndpoints(app, Object.values(groups).flat());
-  const facts = {
-    root: API_ROOT,
-    errorBody: errorBodySchema,
-    title: "forkd daemon",
-    description: "Sandboxes, their commands and files, snapshots and workspaces.",
-  };
-  app.get(`${API_ROOT}/openapi.json`, async (c) => c.json(await describeOperations(groups, facts)));
+  app.get(`${API_ROOT}/openapi.json`, async (c) => c.json(await describeOperations(groups, API_FACTS)));
 
   const onError = renderErrors<DaemonContext>(services.log, {
     explain: (thrown) => explain(thrown),

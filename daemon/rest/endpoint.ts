@@ -12,7 +12,7 @@ import { explain, type Statuses } from "./errors.js";
 import { Reply } from "./reply.js";
 
 export const API_ROOT = "/v1";
-const MAX_BODY_BYTES = 32 << 20;
+export const MAX_BODY_BYTES = 32 << 20;
 
 /** `sandboxId` is the sandbox that the request is about, for the audit log. */
 type Env = { Bindings: HttpBindings; Variables: CallerVariables & { sandboxId?: string | undefined } };

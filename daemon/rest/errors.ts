@@ -6,7 +6,7 @@ import { HttpError } from "../../server/errors.js";
 export type Statuses = Partial<Record<ErrorCode, number>>;
 
 /** Any other code is 500. */
-const STATUSES: Statuses = {
+export const STATUSES: Statuses = {
   FORKD_USAGE: 400,
   FORKD_BAD_REFERENCE: 400,
   FORKD_BAD_INPUT: 400,

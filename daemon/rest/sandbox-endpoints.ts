@@ -27,7 +27,8 @@ export function sandboxEndpoints({ sandboxes, branch, records, owned, hub }: Ser
       id: "spawn",
       method: "post",
       path: "/sandboxes",
-      summary: "Fork a snapshot, fetching it if need be. All answer, or none is left",
+      summary:
+        "Start sandboxes from a snapshot, which is fetched if need be. Either all start, or none is left",
       body: api.spawnRequestSchema,
       answer: many,
       status: 201,
@@ -40,7 +41,7 @@ export function sandboxEndpoints({ sandboxes, branch, records, owned, hub }: Ser
       id: "getSandbox",
       method: "get",
       path: "/sandboxes/{id}",
-      summary: "One sandbox. On every route, its name or the start of its id serves as well",
+      summary: "One sandbox",
       answer: one,
       async handle({ params }) {
         const { record } = await sandboxes.recall(params.id);
@@ -63,7 +64,7 @@ export function sandboxEndpoints({ sandboxes, branch, records, owned, hub }: Ser
       id: "getLogs",
       method: "get",
       path: "/sandboxes/{id}/logs",
-      summary: "Its history, console and programs' output; or why it ended",
+      summary: "A sandbox's history, console and programs' output; or why it ended",
       answer: api.sandboxLogsSchema,
       handle: async ({ params }) => logsOf(await sandboxes.recall(params.id)),
     }),
@@ -71,7 +72,7 @@ export function sandboxEndpoints({ sandboxes, branch, records, owned, hub }: Ser
       id: "getStats",
       method: "get",
       path: "/sandboxes/{id}/stats",
-      summary: "The memory and CPU time that it takes",
+      summary: "The memory and CPU time that a sandbox takes",
       answer: api.sandboxStatsSchema,
       handle({ params }) {
         const { record, launched } = sandboxes.get(params.id);
@@ -105,7 +106,7 @@ export function sandboxEndpoints({ sandboxes, branch, records, owned, hub }: Ser
       id: "ping",
       method: "post",
       path: "/sandboxes/{id}/ping",
-      summary: "Ask its agent for a sign of life",
+      summary: "Check that a sandbox answers",
       answer: api.pongSchema,
       handle: ({ params }) => sandboxes.get(params.id).ping(),
     }),
@@ -113,7 +114,7 @@ export function sandboxEndpoints({ sandboxes, branch, records, owned, hub }: Ser
       id: "setLifetime",
       method: "post",
       path: "/sandboxes/{id}/lifetime",
-      summary: "Say when it ends",
+      summary: "Set the time that a sandbox has left",
       body: api.lifetimeRequestSchema,
       answer: one,
       async handle({ params, body }) {
@@ -126,7 +127,9 @@ export function sandboxEndpoints({ sandboxes, branch, records, owned, hub }: Ser
       id: "pause",
       method: "post",
       path: "/sandboxes/{id}/pause",
-      summary: "Store it and free its memory",
+      summary: "Store a sandbox and free its memory",
+      description:
+        "A request that is under way gets 5 seconds from its start to finish, and then 502: what it began goes on after a resume. A later request gets 409, and nothing of it has run",
       answer: one,
       handle: async ({ params }) => infoOf(await sandboxes.pause(params.id)),
     }),
@@ -143,7 +146,7 @@ export function sandboxEndpoints({ sandboxes, branch, records, owned, hub }: Ser
       id: "fork",
       method: "post",
       path: "/sandboxes/{id}/fork",
-      summary: "Make children of it as it is now, with no tag",
+      summary: "Make children of a sandbox as it is now, with no tag",
       body: api.forkRequestSchema,
       answer: many,
       status: 201,
@@ -154,7 +157,9 @@ export function sandboxEndpoints({ sandboxes, branch, records, owned, hub }: Ser
       id: "branch",
       method: "post",
       path: "/sandboxes/{id}/branch",
-      summary: "Store it under a tag while it runs on; 202 if not waited for",
+      summary: "Store a sandbox under a tag while it keeps running; 202 if not waited for",
+      description:
+        "After a 202, `GET /v1/snapshots/{tag}` reports `writing`, and later `ready`, or `failed` with a `warning`",
       body: api.branchRequestSchema,
       answer: api.snapshotInfoSchema,
       status: 201,

@@ -2,7 +2,7 @@ import { AnonymousWork } from "../anonymous-work.js";
 import { tryLater } from "../errors.js";
 
 const WINDOW_MS = 60_000;
-const MAX_FAILURES = { address: 10, account: 30 };
+export const MAX_FAILURES = { address: 10, account: 30 };
 
 /** Counts different wrong secrets, so that one stale token, however often it is sent, locks nobody out. */
 export class LoginLimiter {

@@ -12,7 +12,7 @@ import type { Job } from "./issuers.js";
 
 type RuleRow = Tables["ci_rules"];
 
-const MAX_RULES = 50;
+export const MAX_RULES = 50;
 /** What says whose job it is: the standard's subject, then GitHub's and GitLab's own claims. */
 const OWNER_CLAIMS = [
   "sub",

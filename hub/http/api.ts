@@ -69,7 +69,7 @@ function hubEndpoints(hub: Hub, settings: HttpSettings): Endpoint[] {
       id: "getStorageFigures",
       method: "get",
       path: "/storage",
-      summary: "Logical against stored bytes, and the largest namespaces (admins only)",
+      summary: "How much is stored, what sharing saves, and the largest owners (admins only)",
       answer: api.storageFiguresSchema,
       handle: ({ caller }) => getStorageFigures(hub, caller),
     }),
@@ -90,7 +90,10 @@ function describeApi(groups: Record<string, Endpoint[]>): Promise<OpenApiDocumen
     root: API_ROOT,
     errorBody: api.errorBodySchema,
     title: "forkd hub",
-    description:
-      "Search, lineage and accounts. Snapshots are pushed and pulled by the OCI Distribution API, under /v2/.",
+    description: [
+      "Search, lineage and accounts. Snapshots are pushed and pulled by the OCI Distribution API, under `/v2/`.",
+      "Bodies are JSON. Send a token as `Authorization: Bearer TOKEN`; public repositories need none. `/api/v1/openapi.json` describes every route.",
+      "In a path, write `{repository}` with its slashes. `{version}` is a tag or a digest. A list that has more entries gives a `next_cursor`: pass it as `cursor` to get them.",
+    ],
   });
 }

@@ -17,6 +17,8 @@ export function repositoryEndpoints(hub: Hub): Endpoint[] {
       method: "get",
       path: "/search",
       summary: "Find repositories that you may read",
+      description:
+        "Every word must be found, in any case and with any accents, anywhere in a word of the name, the description or a recipe. `numpy=1.24` finds a package in that version, or one such as 1.24.2. The recipes and packages are those of `latest` and the newest tags, ten in all. Packages can be found a few seconds after a push",
       query: api.searchQuerySchema,
       answer: api.searchPageSchema,
       handle: ({ caller, query }) => searchRepositories(hub, caller, query),
@@ -96,7 +98,7 @@ export function snapshotEndpoints(hub: Hub): Endpoint[] {
       id: "getSnapshot",
       method: "get",
       path: "/repositories/{repository}/-/snapshots/{version}",
-      summary: "A snapshot's platform, and each link's recipe and bytes. The version is a tag or a digest",
+      summary: "A snapshot's platform, and each link's recipe and bytes",
       query: api.snapshotQuerySchema,
       answer: api.snapshotInfoSchema,
       handle: ({ caller, params, query }) =>
@@ -107,6 +109,7 @@ export function snapshotEndpoints(hub: Hub): Endpoint[] {
       method: "get",
       path: "/repositories/{repository}/-/snapshots/{version}/pack",
       summary: "A snapshot as one file, for `forkd unpack`",
+      description: "It is made while it is sent, so the answer has no length and cannot be resumed",
       query: api.packQuerySchema,
       bytes: "answer",
       handle: ({ caller, params, query }) => getPack(hub, caller, params.repository, params.version, query),
@@ -133,6 +136,7 @@ export function snapshotEndpoints(hub: Hub): Endpoint[] {
       method: "get",
       path: "/links/{id}/lineage",
       summary: "A link's ancestors and descendants, across the repositories that you may read",
+      description: "The descendants are the nearest 200",
       query: api.lineageQuerySchema,
       answer: api.lineageSchema,
       handle: ({ caller, params, query }) => getLineage(hub, caller, params.id, query),

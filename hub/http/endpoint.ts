@@ -9,7 +9,7 @@ import { type HubApp, type HubContext, readBody } from "./context.js";
 import { sendDownload } from "./send-download.js";
 
 export const API_ROOT = "/api/v1";
-const MAX_BODY_BYTES = 1 << 20;
+export const MAX_BODY_BYTES = 1 << 20;
 
 /**
  * `query` and `body` are as the client sent them: the service checks them, after the caller's access.

@@ -40,6 +40,8 @@ export function insideEndpoints(hub: Hub): Endpoint[] {
       method: "get",
       path: `${SNAPSHOT}/changes`,
       summary: "The files and packages that a link changed, or that differ from another snapshot's",
+      description:
+        "A path has changed if its type, mode, owner, content or target has. The list ends after about 5,000 changes",
       query: api.changesQuerySchema,
       answer: api.changesSchema,
       handle: ({ caller, signal, params, query }) => getChanges({ hub, caller, signal, ...params }, query),

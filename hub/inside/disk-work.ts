@@ -13,7 +13,7 @@ const SETBACK_MS = 10 * 60_000;
 const DISK_FAULTS = ["FORKD_NO_SUCH_FILE", "FORKD_BAD_IMAGE", "FORKD_LIMIT", "FORKD_CORRUPT"];
 
 /** Anyone who may read a snapshot can ask for these. Each kind has its own queue, so that browsing stays quick. */
-const KINDS = {
+export const KINDS = {
   browse: { queue: new AnonymousWork({ rests: true }), steps: 500_000, ms: 10_000 },
   scan: { queue: new AnonymousWork({ rests: true }), steps: 5_000_000, ms: 30_000 },
 };

@@ -32,7 +32,7 @@ const MAX_METADATA_BYTES = 1 << 20;
 const MAX_PACK_BYTES = 256 * 2 ** 30;
 /** Pages scattered over a chain's frames can make each frame be decompressed many times. */
 const STEPS_PER_PAGE = 64;
-const MAX_DOWNLOADS = { perAddress: 8, inAll: 32 };
+export const MAX_DOWNLOADS = { perAddress: 8, inAll: 32 };
 
 /** The address of each download under way. */
 const downloads: (string | undefined)[] = [];

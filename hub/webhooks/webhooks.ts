@@ -24,7 +24,7 @@ import { checked, hubError, quoted } from "../errors.js";
 import type { Hub } from "../hub.js";
 import { namespaceOf } from "../names.js";
 
-const MAX_WEBHOOKS = 50;
+export const MAX_WEBHOOKS = 50;
 
 type WebhookRow = Tables["webhooks"];
 

@@ -1,4 +1,4 @@
-// forkd's virtual machine monitor. The runtime starts it; docs/monitor.md describes its processes.
+// forkd's virtual machine monitor. The runtime starts it; docs/internals/monitor.md describes its processes.
 #include <csignal>
 #include <cstdlib>
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 // What the runtime and the supervisor say to each other; zygotes and children speak a part of it.
-// docs/monitor.md gives the payloads; runtime/monitor/protocol.ts is the other side.
+// runtime/monitor/protocol.ts is the other side.
 namespace forkd {
 
 constexpr uint32_t kProtocolVersion = 1;
@@ -13,25 +13,45 @@ constexpr uint32_t kProtocolVersion = 1;
 constexpr size_t kMaxRuntimePayload = 256 << 20;
 constexpr size_t kMaxChildPayload = 256 << 10;
 
-// A frame's id names a zygote or a child, and is chosen by the runtime.
+// A frame's id names a zygote or a child, and is chosen by the runtime. The comments give payloads, encoded
+// as in wire.h: numbers have 32 bits unless marked, "..." takes the rest, and "->" leads to the answer.
 enum class Message : uint32_t {
+  // Version, the folder for overlays, entropy... -> kReady: state version, device layout, CpuDescription,
+  // whether the TSC scales. The supervisor speaks first, with kStarted.
   kHello = 1,
+  // File names, ZygoteSpec -> kReady: CpuDescription, vCPUs.
   kStartZygote = 2,
+  // The zygote's id, Limits, the agent's first input... -> kStarted: process id.
   kFork = 3,
+  // -> kEnded.
   kKill = 4,
+  // timespec. Only the emulated host heeds it.
   kSetClock = 5,
+  // -> the same type: /proc/meminfo.
   kMemoryUse = 6,
+  // File name... -> kCaptureBegun: the pause in microseconds (64), then kCaptured: the trailer's offset and
+  // size (64). Or kCaptureFailed: reason...
   kCapture = 7,
+  // Whether it was kept.
   kEndCapture = 8,
+  // -> the same type: the console's end.
   kConsole = 9,
+  // Bytes..., in both directions, as for kPacket.
   kAgentBytes = 10,
   kPacket = 11,
+  // Whether it is up.
   kSetNetworkUp = 12,
+  // The most pages to list -> the same type: a list of page numbers, empty if there are more.
   kListWorkingSet = 13,
+  // A list of page numbers.
   kPrefault = 14,
+  // Whether it begins a pass -> the same type: TrimOutcome.
   kTrim = 15,
+  // A child's id, in a frame with an id of its own -> the same type: its /proc/PID/stat, then its status.
   kUsage = 20,
+  // -> the same type. No guest of the emulated host then runs until the next message.
   kHoldGuests = 21,
+  // From a child: a volume's id (64), a FUSE request... It sends no other until the same type answers.
   kVolume = 22,
 
   kReady = 64,
@@ -39,8 +59,11 @@ enum class Message : uint32_t {
   kCaptureBegun = 66,
   kCaptured = 67,
   kCaptureFailed = 68,
+  // Reason, console. Comes before kEnded if the zygote or child knew why it was ending.
   kFailed = 69,
+  // How its process ended... The last message of every zygote and child.
   kEnded = 70,
+  // Reason... In place of kFailed, when KVM cannot load the saved state.
   kStateRefused = 71,
 };
 

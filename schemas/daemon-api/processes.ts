@@ -13,16 +13,21 @@ export const processRequestSchema = z.object({
   cwd: z.string().optional(),
   user: z.string().optional(),
   open_stdin: z.boolean().optional().describe("Input will be sent. Otherwise it reads /dev/null"),
-  terminal: terminalSizeSchema.optional(),
+  terminal: terminalSizeSchema.optional().describe("Runs it on a terminal of this size"),
   timeout_secs: timeoutSecsSchema
     .optional()
     .describe("Then it is killed with all that it started; 0 for never"),
-  label: z.string().max(256).optional(),
+  label: z.string().max(256).optional().describe("A name of your own, by which to find it again"),
 });
 
 const outputRequestSchema = z.object({
   encoding: z.enum(["utf8", "base64"]).optional().describe("Of stdin, stdout and stderr"),
-  max_output_bytes: z.int().min(0).max(MAX_OUTPUT_BYTES).optional(),
+  max_output_bytes: z
+    .int()
+    .min(0)
+    .max(MAX_OUTPUT_BYTES)
+    .optional()
+    .describe("How much of stdout and of stderr a plain answer keeps"),
 });
 
 export const execRequestSchema = processRequestSchema.extend({
@@ -35,7 +40,7 @@ const outputSchema = z.object({
   stderr: z.string(),
   exit_code: z.int().describe("Negative for a signal"),
   timed_out: z.boolean(),
-  truncated: z.boolean(),
+  truncated: z.boolean().describe("Whether output beyond `max_output_bytes` was dropped"),
 });
 
 export const execResultSchema = outputSchema.extend({ error: z.string().optional() });
@@ -47,7 +52,7 @@ export const evalRequestSchema = outputRequestSchema.extend({
 });
 
 export const evalResultSchema = outputSchema.extend({
-  result: z.string().nullable(),
+  result: z.string().nullable().describe("The value of the last expression, as text"),
   error: z.string().nullable(),
   traceback: z.string().nullable(),
 });

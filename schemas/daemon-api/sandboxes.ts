@@ -9,7 +9,7 @@ import { previewSettingsSchema } from "./previews.js";
 import { processInfoSchema } from "./processes.js";
 
 const MAX_LABELS_LENGTH = 64 << 10;
-const count = z.int().min(1).max(MAX_SPAWN).optional();
+const count = z.int().min(1).max(MAX_SPAWN).optional().describe("How many to start. By default one");
 const ttl = z.number().positive();
 const within = (kind: z.ZodNumber, [min, max]: readonly [number, number]) =>
   kind.min(min).max(max).optional();
@@ -18,19 +18,28 @@ const tooLarge = `more than ${MAX_LABELS_LENGTH} characters`;
 
 /** What a sandbox keeps when it is paused, and hands on to its forks. */
 export const sandboxSettingsSchema = z.object({
-  memory_limit_mib: within(z.int(), LIMIT_RANGES.memoryMib),
-  cpu_limit: within(z.number(), LIMIT_RANGES.cpus),
-  pids_limit: within(z.int(), LIMIT_RANGES.pids),
-  disk_limit_mib: within(z.int(), LIMIT_RANGES.diskMib),
+  memory_limit_mib: within(z.int(), LIMIT_RANGES.memoryMib).describe(
+    "The most memory that it may take on the host",
+  ),
+  cpu_limit: within(z.number(), LIMIT_RANGES.cpus).describe("The most CPU time that it may take, in cores"),
+  pids_limit: within(z.int(), LIMIT_RANGES.pids).describe("The most processes in its guest"),
+  disk_limit_mib: within(z.int(), LIMIT_RANGES.diskMib).describe("The most that it may write to its disk"),
   network: networkSchema.optional(),
   previews: previewSettingsSchema.optional(),
   volumes: volumesSchema.optional().describe("Each has to lie in a --volume-root of the daemon"),
   env: envSchema.refine(isSmall, tooLarge).optional().describe("For every command, and the warm interpreter"),
-  metadata: z.record(z.string(), z.string()).refine(isSmall, tooLarge).optional(),
+  metadata: z
+    .record(z.string(), z.string())
+    .refine(isSmall, tooLarge)
+    .optional()
+    .describe("Labels of your own"),
   ttl_secs: ttl
     .optional()
-    .describe("Without one, it ends once it has been idle for the daemon's --idle-timeout"),
-  on_timeout: z.enum(["kill", "pause"]).optional(),
+    .describe("Its lifetime. Without one, it ends once it has been idle for the daemon's --idle-timeout"),
+  on_timeout: z
+    .enum(["kill", "pause"])
+    .optional()
+    .describe("What happens when its lifetime ends. By default it is killed"),
 });
 
 const rebootSchema = z.object({
@@ -39,7 +48,10 @@ const rebootSchema = z.object({
 
 const sourceSchema = rebootSchema.extend({
   snapshot_tag: z.string().max(1024).describe("A tag or a hub reference"),
-  pull: z.enum(["missing", "always", "never"]).optional(),
+  pull: z
+    .enum(["missing", "always", "never"])
+    .optional()
+    .describe("When the hub is asked for the snapshot. By default if it is missing"),
   fetch: z
     .enum(FETCH_MODES)
     .optional()
@@ -63,32 +75,38 @@ export const forkRequestSchema = z.object({ n: count, ttl_secs: ttl.optional() }
 export const lifetimeRequestSchema = z.object({ ttl_secs: ttl.describe("From now") });
 export const resumeRequestSchema = rebootSchema.extend({ ttl_secs: ttl.optional() });
 
-const ownerSchema = z.string().optional().describe("The hub's account. The operator's have none");
+const ownerSchema = z
+  .string()
+  .optional()
+  .describe("The hub account that owns it. Absent if it was made with the daemon's own token");
 
 export const sandboxInfoSchema = z.object({
   id: z.string(),
   name: z.string().nullable(),
   owner: ownerSchema,
-  snapshot_tag: z.string(),
+  snapshot_tag: z.string().describe("What it was forked from"),
   status: z.enum(["running", "paused"]),
   node: z.string().optional().describe("In a fleet, the id of the node that runs it"),
   created_at_unix: z.int(),
   expires_at_unix: z.int(),
-  pid: z.int().nullable().describe("Of its monitor; null while paused, and in the emulated host"),
+  pid: z
+    .int()
+    .nullable()
+    .describe("The process id of its monitor; null while paused, and in the emulated host"),
   vcpus: z.int(),
   memory_mib: z.int(),
   disk_mib: z.int(),
   memory_limit_mib: z.int().nullable(),
-  rebooted: z.boolean(),
+  rebooted: z.boolean().describe("Whether its snapshot could not resume here, and was booted again"),
   has_branched: z.boolean(),
   branch_count: z.int(),
   ports: z.array(publishedPortSchema),
   volumes: z.array(volumeSchema),
   metadata: z.record(z.string(), z.string()),
   workspace: z.string().nullable(),
-  netns: z.null(),
+  netns: z.null().describe("Only for clients of forkd 0.5"),
   guest_addr: z.string().describe("Empty: the agent has no network address"),
-  last_branch_memory_path: z.null(),
+  last_branch_memory_path: z.null().describe("Only for clients of forkd 0.5"),
 });
 
 const endingSchema = z.object({
@@ -143,11 +161,13 @@ export const workspaceInfoSchema = z.object({
   name: z.string(),
   owner: ownerSchema,
   source_snapshot_tag: z.string(),
-  status: z.enum(["running", "suspended", "stale"]),
+  status: z
+    .enum(["running", "suspended", "stale"])
+    .describe("A stale one lost its sandbox, and resumes from its last stored state"),
   created_at_unix: z.int(),
   last_active_unix: z.int(),
-  current_state_tag: z.string().optional(),
-  live_sandbox_id: z.string().optional(),
+  current_state_tag: z.string().optional().describe("The snapshot that holds its last stored state"),
+  live_sandbox_id: z.string().optional().describe("New at each resume"),
 });
 
 export type SandboxSettings = z.infer<typeof sandboxSettingsSchema>;

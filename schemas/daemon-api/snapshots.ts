@@ -14,7 +14,7 @@ const platform = z
 const flag = z.boolean().optional();
 
 export const branchRequestSchema = z.object({
-  tag: name.optional(),
+  tag: name.optional().describe("The new snapshot's name. By default one is made up"),
   mode: z
     .enum(["full", "diff", "live"])
     .optional()
@@ -22,9 +22,9 @@ export const branchRequestSchema = z.object({
   wait: flag.describe("With false, and the mode live, the answer is 202 as soon as the source runs again"),
   replace: flag.describe("Lets the tag move from another snapshot"),
   parent_tag: name.optional(),
-  diff: flag,
-  live: flag,
-  measure_diff: flag,
+  diff: flag.describe("Only for clients of forkd 0.5"),
+  live: flag.describe("Only for clients of forkd 0.5"),
+  measure_diff: flag.describe("Only for clients of forkd 0.5"),
 });
 
 export const branchFactsSchema = z
@@ -45,22 +45,22 @@ export const snapshotInfoSchema = z.object({
   digest: z.string().optional(),
   created_at_unix: z.int(),
   status: z.enum(["writing", "ready", "failed"]),
-  bootable: z.boolean(),
-  warning: z.string().optional(),
+  bootable: z.boolean().describe("Whether it can be forked. Imported files cannot"),
+  warning: z.string().optional().describe("What went wrong, such as a file that is missing"),
   ...branchFactsSchema.shape,
 });
 
 /** All that `forkd snapshot-info --json` prints. */
 export const snapshotDetailSchema = z.object({
   ...snapshotInfoSchema.pick({ tag: true, dir: true, digest: true, created_at_unix: true }).shape,
-  memory_logical_bytes: z.int(),
-  memory_physical_bytes: z.int(),
+  memory_logical_bytes: z.int().describe("The size of memory.bin"),
+  memory_physical_bytes: z.int().describe("The last link's memory, compressed"),
   vmstate_bytes: z.int(),
-  parent_tag: z.string().optional(),
-  parent_content_hash: z.string().optional(),
+  parent_tag: z.string().optional().describe("The nearest tagged ancestor"),
+  parent_content_hash: z.string().optional().describe("That ancestor's link id"),
   chain_depth: z.int(),
-  dependents: z.array(z.string()),
-  ancestors: z.array(z.string()),
+  dependents: z.array(z.string()).describe("The tags whose nearest tagged ancestor this is"),
+  ancestors: z.array(z.string()).describe("Tagged ancestors, root first"),
 });
 
 export const bootRequestSchema = z.object({
@@ -81,20 +81,20 @@ export const describeQuerySchema = z.object({
 export const remoteDetailSchema = z.object({
   ...snapshotDetailSchema.pick({ tag: true, digest: true, chain_depth: true }).shape,
   remote: z.literal(true),
-  download_bytes: z.int(),
+  download_bytes: z.int().describe("What a pull would download"),
 });
 
 export const compactRequestSchema = z.object({
-  to: name,
+  to: name.describe("The result's tag"),
   onto: name.optional().describe("An ancestor that stays shared"),
   replace: flag.describe("Lets the tag move from another snapshot"),
 });
 
 export const pullRequestSchema = z.object({
-  reference,
-  tag: name.optional(),
+  reference: reference.describe("`[host/]owner/name[:version]`, or a pack's URL"),
+  tag: name.optional().describe("A local name for it"),
   replace: flag.describe("Lets the tag move from another snapshot"),
-  restore: flag,
+  restore: flag.describe("Also makes it ready to fork"),
   platform,
   without_sidecar: flag.describe("Takes a forkd 0.5 pack without the disk that belongs beside it"),
 });
@@ -103,8 +103,8 @@ export const pushRequestSchema = z.object({
   reference: reference.describe("Or a URL that takes a PUT of a pack"),
   tag: name.optional().describe("By default the reference's last name, or what was pulled as it"),
   add_platform: flag.describe("Keeps the reference's snapshots for other kinds of CPU"),
-  public: flag,
-  description: z.string().optional(),
+  public: flag.describe("Lets anyone pull the repository"),
+  description: z.string().optional().describe("One line about the repository"),
   confirm_exposure: flag.describe("Lets a public push publish links of private repositories"),
   allow_secrets: z.array(name).optional().describe("Fingerprints of the secret scan's findings to accept"),
   recipients: z.array(z.string()).optional().describe("Encrypts it to these age recipients"),
@@ -122,7 +122,7 @@ export const transferResultSchema = z.object({
   visibility: z.enum(["public", "private"]).optional().describe("Of the hub's repository, after a push"),
   pack: flag.describe("It was pushed to a URL, as a pack"),
   transferred_bytes: z.int(),
-  reused_bytes: z.int(),
+  reused_bytes: z.int().describe("What the receiver had already"),
 });
 
 export type BranchRequest = z.infer<typeof branchRequestSchema>;

@@ -32,14 +32,14 @@ export const accountSchema = z
   .object({
     name: z.string(),
     kind: z.enum(["user", "organisation"]),
-    admin: z.boolean(),
-    quota_bytes: apiCount.nullable(),
+    admin: z.boolean().describe("Whether the user administers the whole hub"),
+    quota_bytes: apiCount.nullable().describe("Null for no quota"),
     created_at: apiTime,
   })
   .meta({ id: "Account" });
 
 export const accountDetailSchema = accountSchema.extend({
-  used_bytes: apiCount,
+  used_bytes: apiCount.describe("Each blob counts once, with manifests and unfinished uploads"),
   members: z.array(
     z.object({
       user: z.string(),
@@ -99,9 +99,15 @@ export const tokenListSchema = z.object({ tokens: z.array(tokenSchema) });
 
 export const newTokenSchema = z.strictObject({
   user: accountNameSchema.optional().describe("Admins may name another user"),
-  name: apiLine(100).default(""),
+  name: apiLine(100).default("").describe("What it is for"),
   scope: accessSchema.default("write"),
-  repositories: z.array(repositoryPatternSchema).min(1).max(100).nullable().default(null),
+  repositories: z
+    .array(repositoryPatternSchema)
+    .min(1)
+    .max(100)
+    .nullable()
+    .default(null)
+    .describe("Confines it to these names, or patterns such as `team/*`"),
   expires_in_seconds: z
     .int()
     .min(1, "must be a second or more; leave it out for a token that never expires")

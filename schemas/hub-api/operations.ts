@@ -32,7 +32,7 @@ export const storageFiguresSchema = z.object({
   stored_bytes: apiCount,
   saved_bytes: apiCount.describe("What keeping each blob once saves"),
   unused_bytes: apiCount.describe(
-    "Stored, but in no manifest: left for collection, or part of a push under way",
+    "Stored, but in no manifest: left for `forkd hub gc`, or part of a push under way",
   ),
   upload_bytes: apiCount.describe("Staged by uploads that have not ended"),
   namespaces: z

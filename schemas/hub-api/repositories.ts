@@ -41,7 +41,9 @@ const repositorySummarySchema = z
     owner: z.string(),
     visibility: visibilitySchema,
     description: z.string(),
-    pulls: apiCount,
+    pulls: apiCount.describe(
+      "Downloads of a manifest or a pack. Signatures, platform indexes and web pages do not count",
+    ),
     updated_at: apiTime,
     latest: tagSchema.nullable().describe("The tag `latest`, or else the newest"),
   })
@@ -53,7 +55,9 @@ export const repositorySchema = repositorySummarySchema.extend({
   keep_last: z
     .int()
     .nullable()
-    .describe("Collection removes all but this many of the newest tags. Null leaves that to `forkd hub gc`"),
+    .describe(
+      "`forkd hub gc` removes all but this many of the newest tags. Null leaves that to its own flags",
+    ),
   unscanned_snapshots: z.int().describe("Snapshots that no publisher said had passed the secret scan"),
   created_at: apiTime,
   access: accessSchema.describe("What the caller may do here"),
@@ -67,8 +71,17 @@ export const repositoryChangeSchema = z.strictObject({
     .max(MAX_README_LENGTH)
     .refine((text) => !text.includes("\0"), "must be text, without NUL characters")
     .optional(),
-  immutable_tags: z.boolean().optional(),
-  keep_last: z.int().min(1).max(KEEP_ALL).nullable().optional(),
+  immutable_tags: z
+    .boolean()
+    .optional()
+    .describe("Lets no tag move or be deleted, except those of signatures"),
+  keep_last: z
+    .int()
+    .min(1)
+    .max(KEEP_ALL)
+    .nullable()
+    .optional()
+    .describe("`forkd hub gc` removes all but this many of the newest tags"),
 });
 
 export const searchQuerySchema = pageQuerySchema.extend({

@@ -33,7 +33,7 @@ const linkSummarySchema = z
     origin: holderSchema
       .extend({ moved: z.boolean().describe("Whether the tag has since moved, or was deleted") })
       .nullish()
-      .describe("The tag that it is known by: one of the owner in view, or else where it was first tagged"),
+      .describe("The tag that it is known by: one by the same owner, or else the first that it was given"),
   })
   .meta({ id: "Link" });
 

@@ -57,16 +57,20 @@ const webhookPayloadSchema = z
     type: z.enum([...WEBHOOK_EVENTS, "ping"]),
     timestamp: apiTime,
     data: z.object({
-      actor: z.string(),
+      actor: z.string().describe("Who did it"),
       repository: z.string().optional(),
       digest: apiDigest.optional().describe("What was pushed, signed or deleted"),
-      tags: z.array(z.string()).optional(),
+      tags: z.array(z.string()).optional().describe("Empty for a push by digest"),
       kind: z.string().optional().describe("Of a push: snapshot, encrypted, image, index or artifact"),
       signature: apiDigest.optional().describe("The manifest that holds the signature"),
       scope: z.enum(["tag", "manifest", "repository"]).optional().describe("What a deletion removed"),
     }),
   })
-  .meta({ id: "WebhookPayload" });
+  .meta({
+    id: "WebhookPayload",
+    description:
+      "The body of a delivery. A `sign` can come before its `push`, and what a mirror fetches or evicts is no event",
+  });
 
 const attemptSchema = z.object({
   time: apiTime,

@@ -14,7 +14,7 @@ export function unreadableDisk(reason: string): ForkdError {
 
 export function overDiskLimit(reason: string): ForkdError {
   return new ForkdError("FORKD_LIMIT", `the disk is over a limit: ${reason}`, {
-    hint: "Name a smaller directory, or look at it with `forkd fork`. docs/inside.md lists the limits.",
+    hint: "Name a smaller directory, or look at it with `forkd fork`. docs/reference/limits.md lists the limits.",
   });
 }
 

@@ -4,7 +4,7 @@ import type { Directory, FileSystem } from "./ext4/file-system.js";
 import { type Found, resolvePath } from "./resolve-path.js";
 import { isDirectory, Walk } from "./walk.js";
 
-const MAX_PACKAGES = 20_000;
+export const MAX_PACKAGES = 20_000;
 const MAX_STATUS_BYTES = 16 << 20;
 const MAX_MANIFEST_BYTES = 1 << 20;
 /** Parsing text costs more than reading it. */

@@ -1,6 +1,7 @@
 import { setImmediate } from "node:timers/promises";
 import { overDiskLimit } from "./errors.js";
 
+export const MAX_ITEMS = 1_000_000;
 const STEPS_BETWEEN_YIELDS = 1024;
 
 interface Limits {
@@ -23,7 +24,7 @@ export class ReadBudget {
   #spent = 0;
   #yieldedAt = 0;
 
-  constructor(steps: number, { items = 1_000_000, ms = Infinity, signal }: Limits = {}) {
+  constructor(steps: number, { items = MAX_ITEMS, ms = Infinity, signal }: Limits = {}) {
     this.#steps = steps;
     this.#items = items;
     this.#deadline = performance.now() + ms;

@@ -4,7 +4,7 @@ import type { BlobGroup } from "../../schemas/manifest.js";
 import type { Recipe } from "../../schemas/recipe.js";
 import type { WorkingSetHeader } from "./working-set.js";
 
-// docs/format.md specifies what this folder reads and writes.
+// docs/internals/formats.md specifies what this folder reads and writes.
 
 export const INDEX_MAGIC = "forkdlnk";
 export const PAGE_BYTES = 4096;

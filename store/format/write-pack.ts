@@ -7,7 +7,7 @@ import { digestOf } from "../../schemas/sha256.js";
 import { corrupt } from "./link-index.js";
 import { type Chunks, compress, type Member, smallMember, writeTar } from "./write-archive.js";
 
-// docs/packs.md specifies what this writes.
+// docs/internals/formats.md specifies what this writes.
 
 /** Blobs are compressed already, so a higher level would only cost time. */
 const LEVEL = 1;

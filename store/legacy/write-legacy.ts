@@ -24,7 +24,7 @@ import { diskPathOf } from "./disk-path.js";
 import { DISK, MEMORY, METADATA, type Metadata, readMetadata, STATE, warnOfVolumes } from "./metadata.js";
 
 /** forkd 0.5 resolves no more than 32 links above a base. */
-const MAX_LEGACY_LINKS = 33;
+export const MAX_LEGACY_LINKS = 33;
 const LEVEL = 3;
 const FILE_ORDER = [METADATA, STATE, DISK, MEMORY];
 

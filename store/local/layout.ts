@@ -7,7 +7,7 @@ import { type Access, accessTo, handOver, returnToSudoUser } from "./access.js";
 const STORE_VERSION = 1;
 const FOLDERS = ["blobs", "partial", "tags", "links", "restored", "leases", "locks"] as const;
 
-/** The folders of a store. docs/store.md says what each holds. */
+/** The folders of a store. docs/internals/formats.md says what each holds. */
 export type Layout = Record<(typeof FOLDERS)[number] | "home" | "root", string> & {
   /** What is put in the store goes through `handOver` with this. */
   access: Access | undefined;
@@ -99,7 +99,7 @@ function readVersion(path: string): number | undefined {
       "FORKD_IO",
       `${dirname(path)} is closed to this account: ${(error as Error).message}`,
       {
-        hint: "Set FORKD_HOME to a folder of your own. If `sudo forkd` made this one, take it back with `sudo chown -R $USER:`. docs/store.md says how a group shares one.",
+        hint: "Set FORKD_HOME to a folder of your own. If `sudo forkd` made this one, take it back with `sudo chown -R $USER:`. docs/guides/store.md says how a group shares one.",
         cause: error,
       },
     );

@@ -12,9 +12,9 @@ import { pagesInExtents } from "../read/extents.js";
 import type { OpenDisk } from "./open-disk.js";
 
 /** Enough for a million files, and for reading each page that is not zeros many times over. */
-const BASE_STEPS = 30_000_000;
+export const BASE_STEPS = 30_000_000;
 const STEPS_A_PAGE = 8;
-const MAX_LIST_BYTES = 384 << 20;
+export const MAX_LIST_BYTES = 384 << 20;
 
 export interface DiskDiff extends FileDiff {
   packages: PackageChange[];

@@ -4,6 +4,14 @@ import { PACK_ERRORS } from "./errors.js";
 const MIB = 2 ** 20;
 const GIB = 2 ** 30;
 
+/** Each is `base` plus `ratio` times the pack's size. Of a long pipe, the bytes read so far count as its size. */
+export const ALLOWANCES = {
+  /** Full images are mostly zeros, which cost time but no space. */
+  logical: { base: 8 * GIB, ratio: 4096 },
+  written: { base: 4 * GIB, ratio: 200 },
+  overhead: { base: 16 * MIB, ratio: 1 },
+};
+
 /** Something that an untrusted pack uses up. */
 interface Allowance {
   spend(bytes: number): void;
@@ -13,10 +21,9 @@ interface Allowance {
 
 /** What one compressed file may cost. Each allowance grows with the bytes that the file really takes. */
 export class Allowances {
-  /** Full images are mostly zeros, which cost time but no space. */
-  readonly logical = this.#allow("files", 8 * GIB, 4096);
-  readonly written = this.#allow("data other than zeros", 4 * GIB, 200);
-  readonly overhead = this.#allow("headers and unlisted files", 16 * MIB, 1);
+  readonly logical = this.#allow("files", ALLOWANCES.logical);
+  readonly written = this.#allow("data other than zeros", ALLOWANCES.written);
+  readonly overhead = this.#allow("headers and unlisted files", ALLOWANCES.overhead);
   readonly #label: string;
   readonly #size: number | undefined;
   readonly #isSizeClaimed: boolean;
@@ -32,7 +39,7 @@ export class Allowances {
     this.#read += compressedBytes;
   }
 
-  #allow(what: string, base: number, ratio: number): Allowance {
+  #allow(what: string, { base, ratio }: { base: number; ratio: number }): Allowance {
     let spent = 0;
     const check = (total: number, size: number): void => {
       if (total <= base + ratio * size) return;

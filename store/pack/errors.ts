@@ -10,7 +10,7 @@ export const PACK_ERRORS: ArchiveErrors = {
     }),
   overLimit: (message) =>
     new ForkdError("FORKD_LIMIT", message, {
-      hint: "docs/packs.md lists the limits. If you trust a forkd 0.5 pack, extract it with tar and run `forkd import`.",
+      hint: "docs/reference/limits.md lists the limits. If you trust a forkd 0.5 pack, extract it with tar and run `forkd import`.",
     }),
 };
 

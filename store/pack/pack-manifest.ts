@@ -90,6 +90,6 @@ export function invalidManifest(label: string, reason: string, isLimit = false):
   return new ForkdError(
     isLimit ? "FORKD_LIMIT" : "FORKD_BAD_MANIFEST",
     `the ${PACK_MANIFEST} of ${label} is invalid: ${reason}`,
-    { hint: "Make the pack again. docs/packs.md describes the format." },
+    { hint: "Make the pack again. docs/internals/formats.md describes the format." },
   );
 }

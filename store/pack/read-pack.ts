@@ -11,7 +11,7 @@ import { MAX_PACK_MANIFEST_BYTES, type PackManifest, parsePackManifest } from ".
 import { expand, type Input } from "./source.js";
 import { type StagedFile, type Staging, stageFile } from "./stage-file.js";
 
-const MAX_ENTRIES = 32_768;
+export const MAX_ENTRIES = 32_768;
 /** What macOS adds to an archive. */
 const LITTER = /(^|\/)(\._[^/]*|\.DS_Store)$/;
 

@@ -22,7 +22,7 @@ const rule = (kind: string, markers: string, pattern: RegExp): Rule => ({
 });
 
 // In memory a string's neighbours are arbitrary bytes, so only rules with a weak marker ask for a word's edge.
-const RULES = [
+export const RULES = [
   rule(
     "private-key",
     "-----BEGIN ",

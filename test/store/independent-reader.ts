@@ -1,4 +1,4 @@
-// A reader written from docs/format.md alone. It shares no code with forkd, and decompresses with zstd(1).
+// A reader written from docs/internals/formats.md alone. It shares no code with forkd, and decompresses with zstd(1).
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";

@@ -125,7 +125,7 @@ it("gives the same link for the same files, whether they come whole or as patche
   await fc.assert(property, { seed: 2, numRuns: 25 });
 });
 
-describeWithPeers(["zstd"], "a reader written from docs/format.md", () => {
+describeWithPeers(["zstd"], "a reader written from docs/internals/formats.md", () => {
   it("gets the same files", async () => {
     const store = await tempStore();
     const property = fc.asyncProperty(chains, async (stages) => {

@@ -10,13 +10,13 @@ import { own } from "./services.js";
 import { tempDir } from "./temp.js";
 
 /**
- * nginx with TLS on `port`, set up as docs/hub.md says, which sends requests to the hubs at `hosts` in turn.
+ * nginx with TLS on `port`, set up as docs/guides/hub.md says, which sends requests to the hubs at `hosts` in turn.
  * Each answer names its hub in the header `replica`.
  */
 export async function startNginx(port, { certificate, key }, hosts) {
   const folder = tempDir();
   const [, location] = /```nginx\n(location \/ .*?)```/s.exec(
-    readFileSync(packagePath("docs/hub.md"), "utf8"),
+    readFileSync(packagePath("docs/guides/hub.md"), "utf8"),
   );
   const temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(
     (kind) => `${kind}_temp_path ${folder};`,

@@ -52,7 +52,7 @@ class Machine {
   MachineState seal();
   void unseal(bool kept);
 
-  // Only after kKicked. docs/monitor.md tells what these are for.
+  // Only after kKicked. docs/internals/monitor.md tells what these are for.
   // The pages written since the fork or the last capture, or none if there are more than `most`.
   std::vector<uint32_t> list_working_set(size_t most);
   // Pages that the guest does not have are skipped, since a stranger may have listed them.
