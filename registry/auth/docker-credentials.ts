@@ -99,7 +99,7 @@ async function lookUp(
       .sort(([a], [b]) => Number(b === usualKey) - Number(a === usualKey));
 
   const [helperKey = usualKey, helper = config.credsstore] = entriesIn(config.credhelpers)[0] ?? [];
-  // Helpers know hosts only. Podman files a login with one under the key as it is written.
+  // Podman's registries.conf is not read. Helpers know hosts only. Podman files a login with one under the key as it is written.
   if (helper && !scope.includes("/")) {
     for (const server of new Set([usualKey, helperKey])) {
       const helped = await askHelper(helper, server, env);

@@ -8,7 +8,7 @@ export async function errorBlocks() {
   return [
     "Every failure has a stable code, a message that says what happened, and often a hint that says what to do next. Programs should match on the code, because messages may change.",
     "## The command line, the libraries and the daemon",
-    "The status is the usual one in the [daemon's API](daemon-api.md). A route may give a more exact one.",
+    "The status is the usual one in the [daemon's API](daemon-api.md). Some routes give a more exact one, and the default is 500.",
     table(
       ["Code", "Status", "Meaning"],
       Object.entries(ERROR_MEANINGS).map(([code, meaning]) => [

@@ -29,7 +29,9 @@ export function list(items) {
 
 /** @param {string[]} head @param {string[][]} rows */
 export function table(head, rows) {
-  return [head, head.map(() => "---"), ...rows]
-    .map((cells) => `| ${cells.map((cell) => cell.replaceAll("|", "\\|")).join(" | ")} |`)
+  const [top, ...body] = [head, ...rows].map((cells) => cells.map((cell) => cell.replaceAll("|", "\\|")));
+  const widths = top.map((_, at) => Math.max(...[top, ...body].map((cells) => cells[at].length)));
+  return [top, widths.map((width) => "-".repeat(width)), ...body]
+    .map((cells) => `| ${cells.map((cell, at) => cell.padEnd(widths[at])).join(" | ")} |`)
     .join("\n");
 }

@@ -85,7 +85,7 @@ function Tree({ lineage, near }: { lineage: Lineage; near: string | undefined })
         <code class="quiet">{showHidden(node.summary)}</code>
         {truncated && !children.has(node.id) && descendants.includes(node) && (
           <a class="further" href={lineagePath(node.id, near)}>
-            Look further from here
+            Show more from here
           </a>
         )}
         {branches}

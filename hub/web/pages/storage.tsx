@@ -55,7 +55,7 @@ function Sharing({ figures }: { figures: StorageFigures }) {
   );
   return (
     <Section
-      title="Logical against stored bytes"
+      title="What sharing saves"
       note={
         saved > 0 &&
         `Sharing links saves ${formatBytes(saved)}, or ${Math.round((100 * saved) / logical_bytes)}%.`
@@ -64,7 +64,7 @@ function Sharing({ figures }: { figures: StorageFigures }) {
       <ul class="costs">
         {row("Logical", "if every snapshot were kept whole", logical_bytes)}
         {row("Stored", "with each blob kept once", stored_bytes)}
-        {unused_bytes > 0 && row("Unused", "stored, but in no snapshot, until collection", unused_bytes)}
+        {unused_bytes > 0 && row("Unused", "in no snapshot; forkd hub gc removes it", unused_bytes)}
       </ul>
     </Section>
   );

@@ -114,8 +114,8 @@ export async function confirmDeletePage(visit: Visit, mistake?: HttpError): Prom
           names <ShortDigest digest={digest} />. Pulls by that name will fail from now on.
         </p>
         <p class="quiet">
-          Snapshots that derive from it stay whole. Unless another tag names it, a later collection removes
-          it.
+          Snapshots that were built on it keep working. Unless another tag names it, the next{" "}
+          <code>forkd hub gc</code> removes it.
         </p>
       </>
     ),

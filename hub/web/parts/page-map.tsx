@@ -40,7 +40,10 @@ export function PageMaps({ link, map }: { link: LinkSummary; map: PageMap | unde
     .toSorted((a, b) => b.size - a.size)
     .map((file) => <FileMap file={file} cells={cells.get(file.name)} />);
   return (
-    <Section title="Pages" note="Each file from start to end, by what this link records for its 4 KiB pages.">
+    <Section
+      title="Pages"
+      note="Each strip is one file from start to end. Its colours show how this link stores the file's 4 KiB pages."
+    >
       {!map && <Notice tone="plain">The link's index cannot be read now, so there are only totals.</Notice>}
       {files.slice(0, MAX_UNFOLDED)}
       {files.length > MAX_UNFOLDED && (

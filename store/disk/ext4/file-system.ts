@@ -22,7 +22,10 @@ export interface DirectoryEntry {
 /** By name, as Latin-1, without `.` and `..`. */
 export type Directory = Map<string, DirectoryEntry>;
 
-/** Reads an untrusted ext2, ext3 or ext4 file system. What it throws for a bad one is a `ForkdError`. */
+/**
+ * Reads an untrusted ext2, ext3 or ext4 file system. What it throws for a bad one is a `ForkdError`. It does not
+ * check ext4's own checksums, or replay the journal's fast commits.
+ */
 export class FileSystem {
   readonly budget: ReadBudget;
   readonly #volume: Volume;
