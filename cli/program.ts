@@ -67,6 +67,8 @@ const GROUPS: Record<string, Record<string, () => Promise<CommandModule>>> = {
   "Manage the local store:": {
     images: () => import("./commands/images.js"),
     "snapshot-info": () => import("./commands/snapshot-info.js"),
+    inspect: () => import("./commands/inspect.js"),
+    history: () => import("./commands/history.js"),
     import: () => import("./commands/import.js"),
     export: () => import("./commands/export.js"),
     tag: () => import("./commands/tag.js"),
@@ -80,13 +82,18 @@ const GROUPS: Record<string, Record<string, () => Promise<CommandModule>>> = {
   "Run a hub:": {
     hub: () => import("./commands/hub.js"),
   },
-  "Set up your shell:": {
+  "About forkd:": {
+    version: () => import("./commands/version.js"),
     completion: () => import("./commands/completion.js"),
   },
 };
 
-/** Loads only the command named `wanted`, to start quickly, or all of them if there is no such command. */
-export async function buildProgram(wanted?: string): Promise<Command> {
+/** Docker's names for our commands. */
+const ALIASES: Record<string, string> = { ls: "ps", kill: "rm" };
+
+/** Loads only the command that was `typed`, to start quickly, or all of them if there is no such command. */
+export async function buildProgram(typed?: string): Promise<Command> {
+  const wanted = Object.keys(ALIASES).find((name) => ALIASES[name] === typed) ?? typed;
   const { version } = JSON.parse(readFileSync(packagePath("package.json"), "utf8")) as { version: string };
   const program = new Command("forkd")
     .description("Bake, share and fork warmed-up microVM snapshots.")
@@ -98,8 +105,11 @@ export async function buildProgram(wanted?: string): Promise<Command> {
     for (const [name, load] of Object.entries(group)) {
       if (isKnown && name !== wanted) continue;
       const { define } = await load();
-      define(program.command(name).helpGroup(heading), buildProgram);
+      const command = program.command(name).helpGroup(heading);
+      if (ALIASES[name]) command.alias(ALIASES[name]);
+      define(command, buildProgram);
     }
   }
+  if (!isKnown) (await import("./near-misses.js")).explainNearMisses(program);
   return program;
 }

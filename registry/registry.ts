@@ -1,7 +1,8 @@
 import { type Digest, isDigest } from "../schemas/digest.js";
 import { ForkdError } from "../schemas/errors.js";
+import { highestFirst, listSome } from "../schemas/list-some.js";
 import { type BlobRef, MAX_MANIFEST_BYTES, MEDIA_TYPES } from "../schemas/manifest.js";
-import { formatReference, type Reference } from "../schemas/reference.js";
+import { formatReference, isVersionTag, type Reference } from "../schemas/reference.js";
 import { digestOf } from "../schemas/sha256.js";
 import { type BlobOptions, downloadBlob } from "./blobs/download-blob.js";
 import { type BlobPart, type BlobRange, requestBlob } from "./blobs/request-blob.js";
@@ -17,6 +18,8 @@ const MANIFEST_TYPES = [
   "application/vnd.docker.distribution.manifest.v2+json",
   "application/vnd.docker.distribution.manifest.list.v2+json",
 ];
+
+const MAX_TAG_LIST_BYTES = 1 << 20;
 
 export interface RawManifest {
   bytes: Uint8Array;
@@ -67,6 +70,31 @@ export class Registry {
     return transport.retry(attempt).catch((cause) => {
       throw hasStatus(cause, 404) ? noSuchManifest(reference, cause) : cause;
     });
+  }
+
+  /** For a version that a user typed. If `error` says that it is missing, the result names those that exist. */
+  async explainMissing(reference: Reference, error: unknown): Promise<unknown> {
+    if (!hasStatus(error, 404) || error.ociCodes.includes("NAME_UNKNOWN")) return error;
+    const versions = await this.#versionsOf(reference.repository).catch((): string[] => []);
+    if (versions.length === 0 || versions.includes(reference.version)) return error;
+    const name = formatReference({ ...reference, host: this.host });
+    return new RegistryError("FORKD_NO_SUCH_TAG", `${name} does not exist (only ${listSome(versions)})`, {
+      hint: `Name one of those, as in ${formatReference({ ...reference, version: versions[0] as string })}.`,
+      status: 404,
+      cause: error,
+    });
+  }
+
+  /** From the first page of its tags, without those under which signatures are kept. One attempt. */
+  async #versionsOf(repository: string): Promise<string[]> {
+    const url = this.transport.url(`v2/${repository}/tags/list`);
+    const reply = await this.transport.send({ method: "GET", url, scopes: [pullScope(repository)] });
+    const { tags } = (await reply.json(MAX_TAG_LIST_BYTES)) as { tags: unknown[] };
+    return tags
+      .filter(
+        (tag): tag is string => typeof tag === "string" && isVersionTag(tag) && !tag.startsWith("sha256-"),
+      )
+      .sort(highestFirst);
   }
 
   /** The digest that a tag names, if the registry tells it in answer to HEAD. `getManifest` explains a refusal. */

@@ -2,7 +2,9 @@ import { ForkdError } from "../schemas/errors.js";
 import { FETCH_MODES, type FetchMode } from "../schemas/fetch-mode.js";
 import type { WorkOptions } from "../schemas/progress.js";
 import type { Lease } from "../store/local/lease.js";
+import type { Base } from "../store/local/tag-files.js";
 import type { Store } from "../store/open-store.js";
+import { basesOver } from "../store/operations/bases.js";
 import { type FetchOptions, findRunnable, type Runnable } from "./find/find-runnable.js";
 import type { FindOptions } from "./find/find-snapshot.js";
 import { StateRefused } from "./host/check-platform.js";
@@ -148,6 +150,11 @@ export class Engine {
   async #load({ snapshot, platform }: Captured, options: WorkOptions): Promise<Prepared> {
     const supervisor = await this.hosts.supervisorFor(platform.guest, options);
     return this.#templates.acquire({ name: snapshot.digest, snapshot, platform, supervisor }, options);
+  }
+
+  /** For the tag of a snapshot that is made from `name`. */
+  basesOver(name: string): Promise<Base[]> {
+    return basesOver(this.store, name, this.#settings.hub ?? process.env.FORKD_HUB_URL);
   }
 
   /** What `name` stands for on this host, held by the lease. */

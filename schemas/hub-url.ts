@@ -1,6 +1,6 @@
 import { ForkdError } from "./errors.js";
 import { withScheme } from "./loopback.js";
-import { formatReference, isLocalTag, parseReference, type Reference } from "./reference.js";
+import { formatReference, localTagOf, parseReference, type Reference } from "./reference.js";
 
 export const DEFAULT_HUB_URL = "http://127.0.0.1:8890";
 
@@ -40,6 +40,5 @@ export function qualify(reference: Reference, hub: URL): Reference & { host: str
 
 /** The name under which the local store keeps what a user typed: a tag, or a reference with its host. */
 export function storeName(typed: string, hub: URL): string {
-  const text = typed.trim();
-  return isLocalTag(text) ? text : formatReference(qualify(parseReference(text), hub));
+  return localTagOf(typed) ?? formatReference(qualify(parseReference(typed), hub));
 }

@@ -1,5 +1,5 @@
 import { isDigest, shortDigest } from "./digest.js";
-import { isLocalTag, parseReference, type Reference } from "./reference.js";
+import { localTagOf, parseReference, type Reference } from "./reference.js";
 
 export const PACK_VERSION = 3;
 export const PACK_MANIFEST = "manifest.toml";
@@ -22,10 +22,15 @@ export interface PackLabels {
 
 /** The local tag that a pack of this tag or reference suggests: `demo/py:v2` gives `py-v2`. */
 export function packTagOf(name: string | Pick<Reference, "repository" | "version">): string {
-  if (typeof name === "string") return isLocalTag(name) ? name : packTagOf(parseReference(name));
+  if (typeof name === "string") return localTagOf(name) ?? packTagOf(parseReference(name));
   const { repository, version } = name;
   const suffix = version === "latest" ? "" : `-${isDigest(version) ? shortDigest(version) : version}`;
   return `${repository.split("/").at(-1)}${suffix}`.slice(0, MAX_TAG_LENGTH);
+}
+
+/** For readers that know no versions in local tags, forkd 0.5 and 1.0.0: `py:v2` gives `py-v2`. */
+export function bareTagOf(tag: string): string {
+  return tag.replace(":", "-").slice(0, MAX_TAG_LENGTH);
 }
 
 /** As forkd 0.5 names it. */

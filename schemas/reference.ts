@@ -15,9 +15,29 @@ export interface Reference {
 const HOST = /^(\[[0-9a-f:.]+\]|[a-z0-9]([a-z0-9.-]*[a-z0-9])?)(:\d{1,5})?$/;
 const PATH_PART = /^[a-z0-9]+((\.|_|__|-+)[a-z0-9]+)*$/;
 
-/** Either of forkd 0.5's two grammars: its command line's, and its daemon's. */
-export function isLocalTag(text: string): boolean {
+/** A local tag with no version, in either of forkd 0.5's two grammars: its command line's, and its daemon's. */
+export function isBareTag(text: string): boolean {
   return /^([A-Za-z0-9_][A-Za-z0-9._-]{0,63}|[A-Za-z0-9_-]{1,64})$/.test(text);
+}
+
+/** `name[:version]`. The store keeps a reference with its host, and so with a slash: the two never collide. */
+export function isLocalTag(text: string): boolean {
+  const [name = "", version = "latest", ...more] = text.split(":", 3);
+  return isBareTag(name) && isVersionTag(version) && more.length === 0 && !isDigest(text);
+}
+
+/** The store's name for the local tag that was typed, if it is one. `small:latest` is `small`. */
+export function localTagOf(typed: string): string | undefined {
+  const text = typed.trim();
+  return isLocalTag(text) ? text.replace(/:latest$/, "") : undefined;
+}
+
+/** Of a local tag, or of a reference as `formatReference` writes it. Checks nothing. */
+export function splitVersion(text: string): { name: string; version: string | undefined } {
+  const last = text.lastIndexOf("/") + 1;
+  const at = text.slice(last).search(/[:@]/);
+  if (at < 0) return { name: text, version: undefined };
+  return { name: text.slice(0, last + at), version: text.slice(last + at + 1) };
 }
 
 export function isRepositoryName(text: string): boolean {
@@ -30,10 +50,12 @@ export function isVersionTag(text: string): boolean {
 
 /** Trims and checks a name for a local snapshot. */
 export function parseLocalTag(typed: string): string {
-  const tag = typed.trim();
-  if (isLocalTag(tag)) return tag;
+  const tag = localTagOf(typed);
+  if (tag !== undefined) return tag;
   throw new ForkdError("FORKD_BAD_REFERENCE", `${quote(typed)} is not a valid tag`, {
-    hint: "A tag has 1 to 64 letters, digits, dots, dashes and underscores, such as py-numpy.",
+    hint: typed.includes("/")
+      ? "A local tag has no owner or host. Those come with the push: `forkd push small:v1 team/small:v1`."
+      : "A tag has 1 to 64 letters, digits, dots, dashes and underscores, and may have a version: py-numpy, or py-numpy:v1.",
   });
 }
 

@@ -9,7 +9,7 @@ import type { ImportOptions } from "./local/import-folder.js";
 import { defaultHome, openLayout } from "./local/layout.js";
 import type { Lease } from "./local/lease.js";
 import type { PrunedItem, PruneOptions } from "./local/prune.js";
-import { listTags, summarize, type TagSummary, tagPath } from "./local/tag-files.js";
+import { listTags, summarize, type TagSummary, tagNames, tagPath } from "./local/tag-files.js";
 import type { ReplaceOptions, SetTagOptions } from "./local/tags.js";
 import type { Verdict, VerifyOptions } from "./local/verify.js";
 import type { Snapshot } from "./snapshot.js";
@@ -36,6 +36,8 @@ export interface Store {
   removeTag(name: string): Promise<boolean>;
   /** Newest first. */
   listTags(): Promise<TagSummary[]>;
+  /** @internal Quick, for hints. */
+  tagNames(): string[];
   /** @internal One entry of `listTags`, for which no other tag is read. */
   summarizeTag(name: string): Promise<TagSummary | undefined>;
   describe(name: string): Promise<SnapshotDetail>;
@@ -74,6 +76,7 @@ export async function openStore(home: string = defaultHome()): Promise<Store> {
     blobs: openBlobs(layout),
     cache,
     listTags: async () => listTags(layout),
+    tagNames: () => tagNames(layout),
     summarizeTag: async (name) => summarize(layout, await tagPath(layout, name)),
     lease: async () => (await import("./local/lease.js")).openLease(layout, cache),
     withLock: async (name, work, signal) =>

@@ -5,12 +5,12 @@ import { ForkdError } from "../../schemas/errors.js";
 import { formatBytes } from "../../schemas/format-bytes.js";
 import { hubOption, integerIn, jsonOption } from "../options/common.js";
 import { ignoreLegacyFlags } from "../options/legacy-flags.js";
+import { FORKED_SNAPSHOT, optionalOperand } from "../options/operands.js";
 import { addExamples, printJson, printLine } from "../terminal/output.js";
 import { showProgress } from "../terminal/progress.js";
 
 interface Flags {
   probe?: boolean;
-  tag?: string;
   n: number;
   rounds: number;
   dirtyMib: number;
@@ -24,10 +24,11 @@ export function define(command: Command): void {
     .description(
       "measure how fast this host forks, runs a command and branches, and the memory that each child takes",
     )
+    .argument("[snapshot]", FORKED_SNAPSHOT)
     .addOption(
       new Option("--probe", "fork the tiny probe guest, which measures the monitor alone").conflicts("tag"),
     )
-    .option("--tag <tag>", "fork this snapshot")
+    .option("--tag <snapshot>", "the same as the argument")
     .option("-n, --n <count>", "how many children", integerIn(1, 10_000), 100)
     .option("--dirty-mib <mib>", "what the guest changes before it is branched", integerIn(0, 2048), 10)
     .addOption(
@@ -38,10 +39,13 @@ export function define(command: Command): void {
     .option("--rounds <count>", "how often; the median is reported", integerIn(1, 1000), 5)
     .addOption(hubOption())
     .addOption(jsonOption())
-    .action(async (flags: Flags) => {
-      if (!flags.probe && flags.tag === undefined) {
+    .action(async (typed: string | undefined, flags: Flags) => {
+      const tag = optionalOperand(command, typed, "--tag");
+      if (tag !== undefined && (flags.probe || flags.memSizeMib))
+        throw new ForkdError("FORKD_USAGE", "--probe and --mem-size-mib cannot be used with a snapshot");
+      if (!flags.probe && tag === undefined) {
         throw new ForkdError("FORKD_USAGE", "there is nothing to measure", {
-          hint: "Give --probe, or --tag TAG.",
+          hint: "Name a snapshot, or give --probe.",
         });
       }
       const { withEngine } = await import("../../runtime/open-runtime.js");
@@ -52,7 +56,7 @@ export function define(command: Command): void {
       const measure = (engine: Engine, tag: string): Promise<BenchFigures> =>
         measureSnapshot(engine, tag, options);
       const figures = await withEngine({ hub: flags.hub }, (engine) =>
-        flags.tag === undefined ? withProbe(engine, options, measure) : measure(engine, flags.tag),
+        tag === undefined ? withProbe(engine, options, measure) : measure(engine, tag),
       );
       if (flags.json) printJson(figures);
       else printFigures(figures);

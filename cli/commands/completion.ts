@@ -1,5 +1,5 @@
 import { Argument, type Command, Option } from "commander";
-import { addExamples, printLine } from "../terminal/output.js";
+import { addExamples, printLines } from "../terminal/output.js";
 
 export function define(command: Command, wholeProgram: () => Promise<Command>): void {
   command
@@ -17,7 +17,7 @@ export function define(command: Command, wholeProgram: () => Promise<Command>): 
 
 async function printTags(): Promise<void> {
   const store = await (await import("../../store/open-store.js")).openStore();
-  for (const { tag } of await store.listTags()) printLine(tag);
+  printLines((await store.listTags()).map(({ tag }) => tag));
 }
 
 async function printScript(program: Command, shell: string | undefined): Promise<void> {

@@ -6,6 +6,7 @@ import { addDaemonOptions, type DaemonFlags } from "../daemon/options.js";
 import { integerIn } from "../options/common.js";
 import { envOf, envOption } from "../options/env.js";
 import { refuseGuestAddress } from "../options/legacy-flags.js";
+import { hintAtDashes } from "../options/operands.js";
 import { exitCodeOf } from "../terminal/exit-code.js";
 import { addExamples, printable, printJson, printLine } from "../terminal/output.js";
 
@@ -33,7 +34,7 @@ export function define(command: Command): void {
     .option("-w, --cwd <folder>", "where it starts")
     .option("-u, --user <user>", "who it runs as")
     .option("--timeout-secs <seconds>", "0 for none (default: 30, or none with -t or -d)", integerIn(0, 1e6));
-  addDaemonOptions(refuseGuestAddress(command)).action(exec);
+  addDaemonOptions(refuseGuestAddress(hintAtDashes(command))).action(exec);
   addExamples(
     command,
     "forkd exec $id -- uname -a",

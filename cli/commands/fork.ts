@@ -18,6 +18,7 @@ import { envOf, envOption } from "../options/env.js";
 import { ignoreLegacyFlags } from "../options/legacy-flags.js";
 import { addLimitOptions, type LimitFlags, limitsOf } from "../options/limit.js";
 import { addNetworkOptions, reportNetwork } from "../options/network.js";
+import { FORKED_SNAPSHOT, hintAtDashes, operandAndCommand } from "../options/operands.js";
 import { addTaskOptions } from "../options/tasks.js";
 import { volumeOption } from "../options/volume.js";
 import { type PlanFlags, planTasks } from "../tasks/plan-tasks.js";
@@ -40,8 +41,10 @@ interface Flags extends LimitFlags, PlanFlags {
 export function define(command: Command): void {
   command
     .description("fork a snapshot, run code or a command in each child, and stop them")
+    .usage("<snapshot> [options] [-- command...]")
+    .argument("[snapshot]", FORKED_SNAPSHOT)
     .argument("[command...]", "a program and its arguments, after --")
-    .requiredOption("--tag <tag>", "a local tag or a hub reference; a missing one is fetched")
+    .option("--tag <snapshot>", "the same as the first argument")
     .option(
       "-n, --n <count>",
       "how many children; each has its number, from 0, in FORKD_INDEX",
@@ -61,8 +64,11 @@ export function define(command: Command): void {
     .addOption(fetchOption().default("background"))
     .addOption(hubOption())
     .addOption(jsonOption())
-    .action((args: string[], flags: Flags) => fork(args, flags, network()));
-  addLimitOptions(command);
+    .action(() => {
+      const [tag, args] = operandAndCommand(command, "--tag");
+      return fork(args, { ...command.opts<Flags>(), tag }, network());
+    });
+  addLimitOptions(hintAtDashes(command));
   ignoreLegacyFlags(command, "--per-child-netns", "--live-fork", "--hugepages", "--keep-workdir");
   addExamples(
     command,

@@ -2,7 +2,7 @@ import type { Command } from "commander";
 import type { Inventory } from "../../schemas/daemon-api.js";
 import { formatBytes } from "../../schemas/format-bytes.js";
 import { addStoreOptions, onStore, type StoreFlags } from "../daemon/store-options.js";
-import { addExamples, printJson, printLine, printTable } from "../terminal/output.js";
+import { addExamples, printJson, printLine, printLines, printTable } from "../terminal/output.js";
 import { formatTime, statusOf } from "../terminal/tag-facts.js";
 
 type TagSummary = Inventory["tags"][number];
@@ -10,12 +10,16 @@ type TagSummary = Inventory["tags"][number];
 export function define(command: Command): void {
   addStoreOptions(command)
     .description("list the snapshots in the local store, newest first")
-    .action(async (flags: StoreFlags) => {
-      const { tags, cached_bytes, partial_bytes } = await onStore(flags, {
+    .argument("[tag]", "only this name, with all its versions, or those that match a pattern, as for rmi")
+    .option("-q, --quiet", "print only the tags")
+    .action(async (pattern: string | undefined, flags: StoreFlags & { quiet?: boolean }) => {
+      const { cached_bytes, partial_bytes, ...all } = await onStore(flags, {
         local: async (store) => (await import("../../store/operations/inventory.js")).inventoryOf(store),
         daemon: (daemon) => daemon.describeStore(),
       });
+      const tags = pattern === undefined ? all.tags : await matching(all.tags, pattern);
       if (flags.json) return printJson(tags.map(toJson));
+      if (flags.quiet) return printLines(tags.map(({ tag }) => tag));
       printTable(
         ["TAG", "SIZE", "MEMORY", "CREATED", "ROOTFS", "STORED", "DEPTH", "STATUS"],
         tags.map(toRow),
@@ -25,6 +29,9 @@ export function define(command: Command): void {
       const count = `${tags.length} ${tags.length === 1 ? "snapshot" : "snapshots"}`;
       printLine(`\n${count}, ${size} in total, stored in ${formatBytes(total([...blobs.values()]))}`);
       for (const { tag, warning } of tags) if (warning) printLine(`${tag} is damaged: ${warning}`);
+      for (const { tag, rebuilt_bases: bases = [] } of tags)
+        if (bases.length > 0)
+          printLine(`${tag} was made from an earlier ${bases.join(" and ")}. It still works as it did.`);
       if (cached_bytes > 0)
         printLine(
           `The cache of restored files takes ${formatBytes(cached_bytes)}; \`forkd prune\` frees it.`,
@@ -33,6 +40,12 @@ export function define(command: Command): void {
         printLine(`Unfinished downloads take ${formatBytes(partial_bytes)}; \`forkd prune\` removes them.`);
     });
   addExamples(command, "forkd images", "forkd images --daemon --json");
+}
+
+async function matching(tags: TagSummary[], pattern: string): Promise<TagSummary[]> {
+  const { matchesTagPattern } = await import("../../schemas/tag-pattern.js");
+  const { host } = (await import("../../schemas/hub-url.js")).parseHubUrl(process.env.FORKD_HUB_URL);
+  return tags.filter(({ tag }) => matchesTagPattern(tag, pattern, host));
 }
 
 function toJson({ links, blobs, ...tag }: TagSummary): object {
@@ -49,7 +62,7 @@ function toRow(tag: TagSummary): string[] {
     tag.files.some(({ name }) => name === "rootfs.ext4") ? "yes" : "no",
     formatBytes(total(tag.blobs)),
     String(tag.chain_depth),
-    statusOf(tag),
+    `${statusOf(tag)}${tag.rebuilt_bases?.length ? ", base rebuilt" : ""}`,
   ];
 }
 

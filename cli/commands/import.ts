@@ -3,11 +3,11 @@ import { formatBytes } from "../../schemas/format-bytes.js";
 import { parseLocalTag } from "../../schemas/reference.js";
 import { hubOption, jsonOption } from "../options/common.js";
 import { findTag } from "../options/find-tag.js";
+import { operand } from "../options/operands.js";
 import { addExamples, printJson, printLine } from "../terminal/output.js";
 import { showProgress } from "../terminal/progress.js";
 
 interface Options {
-  tag: string;
   parent?: string | false;
   sparseDiff?: boolean;
   force?: boolean;
@@ -19,7 +19,9 @@ export function define(command: Command): void {
   command
     .description("store a folder of a machine's files as a snapshot")
     .argument("<dir>", "a folder of full images, such as memory.bin, rootfs.ext4 and vmstate")
-    .requiredOption("--tag <tag>", "the snapshot's name")
+    .usage("<dir> <tag> [options]")
+    .argument("[tag]", "the snapshot's name")
+    .option("-t, --tag <tag>", "the same as the second argument")
     .option(
       "--parent <tag>",
       "store only what differs from this snapshot (default: parent_tag in snapshot.json)",
@@ -29,13 +31,15 @@ export function define(command: Command): void {
     .option("--force", "replace the tag if it names another snapshot")
     .addOption(hubOption())
     .addOption(jsonOption())
-    .action(async (folder: string, options: Options) => {
-      const tag = parseLocalTag(options.tag);
+    .action(async (folder: string, typed: string | undefined, options: Options) => {
+      const tag = parseLocalTag(operand(command, typed, "--tag", "the snapshot's name"));
       const store = await (await import("../../store/open-store.js")).openStore();
+      const { basesOver } = await import("../../store/operations/bases.js");
       const named =
         typeof options.parent === "string" ? await findTag(store, options.parent, options.hub) : undefined;
       const parent = options.parent === false ? null : named?.snapshot;
-      const work = { replace: options.force, onProgress: showProgress() };
+      const bases = named && (await basesOver(store, named.name, options.hub));
+      const work = { replace: options.force, bases, onProgress: showProgress() };
       await store.importFolder(folder, { tag, parent, sparseDiff: options.sparseDiff, ...work });
       const detail = await store.describe(tag);
       if (options.json) return printJson(detail);

@@ -1,5 +1,6 @@
 import { type Command, Option } from "commander";
-import { ForkdError } from "../../schemas/errors.js";
+import { ForkdError, hasErrno } from "../../schemas/errors.js";
+import { localTagOf } from "../../schemas/reference.js";
 import { connect } from "../daemon/connect.js";
 import { forEachSandbox } from "../daemon/for-each-sandbox.js";
 import { addDaemonOptions, type DaemonFlags } from "../daemon/options.js";
@@ -16,6 +17,8 @@ export function define(command: Command): void {
     .argument("[id...]", "the sandboxes")
     .addOption(new Option("--all", "every sandbox, paused ones too").conflicts("tag"))
     .option("--tag <tag>", "those that were spawned from this snapshot")
+    // Docker's flag. Nothing here needs it.
+    .addOption(new Option("-f, --force").hideHelp())
     .action(kill);
   addExamples(command, "forkd kill $id", "forkd kill --tag py-pandas");
 }
@@ -26,9 +29,20 @@ async function kill(typed: string[], flags: Flags): Promise<void> {
   if (flags.all || flags.tag !== undefined) {
     const sandboxes = await daemon.listSandboxes();
     ids = sandboxes
-      .filter(({ snapshot_tag }) => flags.all || snapshot_tag === flags.tag?.trim())
+      .filter(({ snapshot_tag }) => flags.all || plainName(snapshot_tag) === plainName(flags.tag ?? ""))
       .map(({ id }) => id);
   } else if (ids.length === 0)
     throw new ForkdError("FORKD_USAGE", "there is nothing to kill", { hint: "Give ids, --tag or --all." });
-  await forEachSandbox(ids, "Killed", flags, (id) => daemon.killSandbox(id));
+  await forEachSandbox(ids, "Killed", flags, (id) =>
+    daemon.killSandbox(id).catch((error) => {
+      const isAbsent = hasErrno(error, "FORKD_NO_SUCH_SANDBOX", "FORKD_DAEMON_UNREACHABLE");
+      if (isAbsent && !id.startsWith("sb-"))
+        error.hint = `${error.hint ?? ""} If ${id} is a snapshot, \`forkd rmi\` removes it.`.trim();
+      throw error;
+    }),
+  );
+}
+
+function plainName(typed: string): string {
+  return localTagOf(typed) ?? typed.trim();
 }

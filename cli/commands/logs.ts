@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import { connect, sandboxId } from "../daemon/connect.js";
 import { addDaemonOptions, type DaemonFlags } from "../daemon/options.js";
+import { refuseLegacyFlag } from "../options/legacy-flags.js";
 import { addExamples, printJson, printLine } from "../terminal/output.js";
 import { formatTime } from "../terminal/tag-facts.js";
 
@@ -21,6 +22,11 @@ export function define(command: Command): void {
         printSection(`${args.join(" ").replace(/\s+/g, " ").slice(0, 80)} (pid ${pid}, ${outcome})`, output);
       }
     });
+  refuseLegacyFlag(
+    command,
+    "-f, --follow",
+    "Run it again, or under `watch`. `forkd exec` shows output as it comes.",
+  );
   addExamples(command, "forkd logs $id", "forkd logs notebook --json");
 }
 

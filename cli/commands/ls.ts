@@ -1,35 +1,53 @@
 import type { Command } from "commander";
+import type { EndedSandbox, SandboxInfo } from "../../schemas/daemon-api.js";
 import { connect } from "../daemon/connect.js";
 import { addDaemonOptions, type DaemonFlags } from "../daemon/options.js";
 import { describePort } from "../options/network.js";
-import { addExamples, printJson, printTable } from "../terminal/output.js";
+import { addExamples, printJson, printLine, printLines, printTable } from "../terminal/output.js";
 import { formatTime } from "../terminal/tag-facts.js";
+
+interface Flags extends DaemonFlags {
+  ended?: boolean;
+  all?: boolean;
+  quiet?: boolean;
+}
 
 export function define(command: Command): void {
   addDaemonOptions(command)
-    .description("list the daemon's sandboxes")
-    .option("--ended", "those that have ended, the latest first, and why")
-    .action(async (flags: DaemonFlags & { ended?: boolean }) => {
-      if (flags.ended) return listEnded(flags);
-      const sandboxes = await (await connect(flags)).listSandboxes();
-      if (flags.json) return printJson(sandboxes);
-      printTable(
-        ["ID", "SNAPSHOT", "STATUS", "PID", "BRANCHES", "EXPIRES", "WORKSPACE", "NAME", "PORTS"],
-        sandboxes.map((each) => [
-          ...[each.id, each.snapshot_tag, each.status, String(each.pid ?? "-"), String(each.branch_count)],
-          timeUntil(each.expires_at_unix),
-          each.workspace ?? "-",
-          each.name ?? "-",
-          each.ports.map(describePort).join(" "),
-        ]),
-      );
-    });
-  addExamples(command, "forkd ls", "forkd ls --ended", "forkd ls --json");
+    .description("list the daemon's sandboxes, running and paused")
+    .option("--ended", "list those that have ended, the latest first, and why")
+    .option("-a, --all", "list both")
+    .option("-q, --quiet", "print only the ids")
+    .action(list);
+  addExamples(command, "forkd ls", "forkd ls --ended", "forkd ps -q");
 }
 
-async function listEnded(flags: DaemonFlags): Promise<void> {
-  const ended = await (await connect(flags)).listEndedSandboxes();
-  if (flags.json) return printJson(ended);
+async function list(flags: Flags): Promise<void> {
+  const daemon = await connect(flags);
+  const live = flags.ended && !flags.all ? undefined : await daemon.listSandboxes();
+  const ended = flags.ended || flags.all ? await daemon.listEndedSandboxes() : undefined;
+  const both = [...(live ?? []), ...(ended ?? [])];
+  if (flags.json) return printJson(both);
+  if (flags.quiet) return printLines(both.map(({ id }) => id));
+  if (live) printLive(live);
+  if (live && ended) printLine("");
+  if (ended) printEnded(ended);
+}
+
+function printLive(sandboxes: SandboxInfo[]): void {
+  printTable(
+    ["ID", "SNAPSHOT", "STATUS", "PID", "BRANCHES", "EXPIRES", "WORKSPACE", "NAME", "PORTS"],
+    sandboxes.map((each) => [
+      ...[each.id, each.snapshot_tag, each.status, String(each.pid ?? "-"), String(each.branch_count)],
+      timeUntil(each.expires_at_unix),
+      each.workspace ?? "-",
+      each.name ?? "-",
+      each.ports.map(describePort).join(" "),
+    ]),
+  );
+}
+
+function printEnded(ended: EndedSandbox[]): void {
   printTable(
     ["ID", "NAME", "SNAPSHOT", "ENDED", "REASON"],
     ended.map(({ id, name, snapshot_tag, ending }) => [

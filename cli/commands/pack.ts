@@ -3,11 +3,12 @@ import { ForkdError } from "../../schemas/errors.js";
 import { formatBytes } from "../../schemas/format-bytes.js";
 import { type Manifest, machineLinks } from "../../schemas/manifest.js";
 import { PACK_SUFFIX, type PackFormat, packTagOf } from "../../schemas/pack.js";
-import { isLocalTag, parseReference } from "../../schemas/reference.js";
+import { isBareTag, parseReference } from "../../schemas/reference.js";
 import type { Store } from "../../store/open-store.js";
 import { hubOption, jsonOption } from "../options/common.js";
 import { addEncryptOptions, type EncryptFlags, encryptionOf } from "../options/encryption.js";
 import { findTag } from "../options/find-tag.js";
+import { operand, STORED_SNAPSHOT } from "../options/operands.js";
 import { formatOption } from "../options/pack.js";
 import { addExamples, printJson, printLine } from "../terminal/output.js";
 import { showProgress } from "../terminal/progress.js";
@@ -26,7 +27,9 @@ interface Options extends EncryptFlags {
 export function define(command: Command): void {
   command
     .description("write a snapshot, with its whole chain and its disk, as one file")
-    .requiredOption("--tag <tag>", "a tag, or a reference that was fetched")
+    .usage("<snapshot> [options]")
+    .argument("[snapshot]", STORED_SNAPSHOT)
+    .option("--tag <snapshot>", "the same as the argument")
     .option("-o, --out <file>", `where to write it; - is standard output (default: ./TAG${PACK_SUFFIX})`)
     .addOption(new Option("--since <reference>", "leave out what the receiver has in this tag or reference"))
     .addOption(formatOption())
@@ -34,7 +37,9 @@ export function define(command: Command): void {
     .option("--base-image <text>", "the image that it was made from, for the pack's manifest")
     .addOption(hubOption())
     .addOption(jsonOption())
-    .action(run);
+    .action((typed: string | undefined, flags: Options) =>
+      run({ ...flags, tag: operand(command, typed, "--tag") }),
+    );
   addEncryptOptions(command);
   addExamples(
     command,
@@ -99,7 +104,7 @@ async function findSince(
     return (await findTag(store, typed, hub)).snapshot;
   } catch (error) {
     const isAbsent = error instanceof ForkdError && error.code === "FORKD_NO_SUCH_TAG";
-    if (!isAbsent || isLocalTag(typed.trim())) throw error;
+    if (!isAbsent || isBareTag(typed.trim())) throw error;
   }
   const reference = parseReference(typed);
   const { chooseManifest } = await import("../../store/transfer/choose-platform.js");

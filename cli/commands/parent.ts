@@ -4,6 +4,7 @@ import type { Command } from "commander";
 import { jsonOption } from "../options/common.js";
 import { diskSizeOption } from "../options/image.js";
 import { refuseLegacyFlag, slug } from "../options/legacy-flags.js";
+import { refuseBuildFile } from "../options/refuse-build-file.js";
 import { addExamples, printJson, printLine } from "../terminal/output.js";
 import { showProgress } from "../terminal/progress.js";
 
@@ -19,6 +20,7 @@ export function define(command: Command): void {
     .addOption(diskSizeOption())
     .addOption(jsonOption())
     .action(async (image: string, flags: { output?: string; sizeMib?: number; json?: boolean }) => {
+      await refuseBuildFile(image);
       const { buildDisk } = await import("../../runtime/image/build-disk.js");
       const path = flags.output ?? `${slug(image)}.ext4`;
       const scratch = await mkdtemp(join(dirname(path), ".forkd-parent-"));

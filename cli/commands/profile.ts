@@ -3,6 +3,7 @@ import { ForkdError } from "../../schemas/errors.js";
 import { formatBytes } from "../../schemas/format-bytes.js";
 import type { Language } from "../../schemas/recipe.js";
 import { integerIn, jsonOption, languageOption } from "../options/common.js";
+import { hintAtDashes, operandAndCommand } from "../options/operands.js";
 import { addExamples, printJson, printLine } from "../terminal/output.js";
 import { showProgress } from "../terminal/progress.js";
 
@@ -17,13 +18,19 @@ interface Flags {
 export function define(command: Command): void {
   command
     .description("record the pages that a sample job uses, so that forks fetch and prefault them first")
+    .usage("<tag> [options] [-- command...]")
+    .argument("[tag]", "a local tag, which is moved to the result")
     .argument("[command...]", "a program to run as the sample, after --")
-    .requiredOption("--tag <tag>", "a local tag, which is moved to the result")
+    .option("--tag <tag>", "the same as the first argument")
     .option("--eval <code>", "code to run as the sample (default: a trivial evaluation)")
     .addOption(languageOption())
     .option("--timeout-secs <seconds>", "the sample's time limit; 0 for none", integerIn(0, 1e6), 600)
     .addOption(jsonOption())
-    .action(run);
+    .action(() => {
+      const [tag, args] = operandAndCommand(command, "--tag");
+      return run(args, { ...command.opts<Flags>(), tag });
+    });
+  hintAtDashes(command);
   addExamples(
     command,
     "forkd profile --tag py-pandas --eval 'pandas.DataFrame({\"a\": [1]}).describe()'",

@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import type { TransferResult } from "../../schemas/daemon-api.js";
+import { ForkdError } from "../../schemas/errors.js";
 import { formatBytes } from "../../schemas/format-bytes.js";
 import type { PackFormat } from "../../schemas/pack.js";
 import type { Controller } from "../../sdk/typescript/index.js";
@@ -14,6 +15,7 @@ import {
 } from "../daemon/store-options.js";
 import { hubOption } from "../options/common.js";
 import { addEncryptOptions, type EncryptFlags, encryptionOf } from "../options/encryption.js";
+import { optionalOperand } from "../options/operands.js";
 import { formatOption } from "../options/pack.js";
 import { allowSecretOption } from "../options/secret.js";
 import { addExamples, printJson, printLine } from "../terminal/output.js";
@@ -22,7 +24,7 @@ import { showProgress } from "../terminal/progress.js";
 import { canAsk, confirm } from "../terminal/prompt.js";
 
 interface Options extends EncryptFlags, StoreFlags {
-  tag?: string;
+  tag?: string | undefined;
   addPlatform?: boolean;
   public?: boolean;
   description?: string;
@@ -35,11 +37,13 @@ interface Options extends EncryptFlags, StoreFlags {
 export function define(command: Command): void {
   addStoreOptions(command)
     .description("send a snapshot to a hub or any OCI registry, or as a pack to a presigned URL")
-    .argument("<reference>", "[host/]owner/name[:version], or a URL that takes a PUT")
-    .option(
-      "--tag <tag>",
-      "the local snapshot (default: the tag `name`, or what was pulled as this reference)",
+    .usage("[snapshot] <reference> [options]")
+    .argument(
+      "[snapshot]",
+      "a local tag (default: name:version, or else name, or what was pulled as the reference)",
     )
+    .argument("[reference]", "[host/]owner/name[:version], or a URL that takes a PUT")
+    .option("--tag <snapshot>", "the same as the first argument")
     .option(
       "--add-platform",
       "keep the reference's snapshots for other CPUs, so that it resumes on AMD and Intel",
@@ -51,7 +55,14 @@ export function define(command: Command): void {
     .option("-y, --yes", "do not ask before links of private repositories become public")
     .addOption(allowSecretOption())
     .addOption(hubOption())
-    .action(run);
+    .action((first: string | undefined, second: string | undefined, flags: Options) => {
+      if (first === undefined)
+        throw new ForkdError("FORKD_USAGE", "the reference to push to is missing", {
+          hint: "For example: forkd push small:v1 team/small:v1",
+        });
+      const tag = optionalOperand(command, second === undefined ? undefined : first, "--tag");
+      return run(second ?? first, { ...flags, tag });
+    });
   addEncryptOptions(command);
   addExamples(
     command,

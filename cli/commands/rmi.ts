@@ -17,7 +17,9 @@ export function define(command: Command): void {
     .argument("<tag...>", "tags, or references that were fetched")
     .option("--cascade", "also remove the tags of all snapshots made from these")
     .addOption(
-      new Option("--force", "remove even the state of a workspace or a paused sandbox").conflicts("cascade"),
+      new Option("-f, --force", "remove even the state of a workspace or a paused sandbox").conflicts(
+        "cascade",
+      ),
     )
     .addOption(hubOption())
     .action(run);

@@ -1,13 +1,12 @@
 import type { Command } from "commander";
-import { ForkdError } from "../../schemas/errors.js";
 import { hubOption, jsonOption } from "../options/common.js";
 import { findTag } from "../options/find-tag.js";
+import { operand, STORED_SNAPSHOT } from "../options/operands.js";
 import { allowSecretOption } from "../options/secret.js";
 import { addExamples, printJson, printLine } from "../terminal/output.js";
 import { showProgress } from "../terminal/progress.js";
 
 interface Options {
-  tag?: string;
   allowSecret?: string[];
   hub?: string;
   json?: boolean;
@@ -16,19 +15,17 @@ interface Options {
 export function define(command: Command): void {
   command
     .description("look for private keys and tokens in a snapshot's whole chain")
-    .argument("[tag]", "a tag, or a reference that was fetched")
+    .usage("<snapshot> [options]")
+    .argument("[snapshot]", STORED_SNAPSHOT)
     .option("--tag <tag>", "the same as the argument")
     .addOption(allowSecretOption())
     .addOption(hubOption())
     .addOption(jsonOption())
-    .action(run);
+    .action((typed: string | undefined, flags: Options) => run(operand(command, typed, "--tag"), flags));
   addExamples(command, "forkd scan py-pandas", "forkd scan my-app --allow-secret 3f9a1c0e5b7d2468");
 }
 
-async function run(argument: string | undefined, { tag, allowSecret, hub, json }: Options): Promise<void> {
-  const typed = argument ?? tag;
-  if (typed === undefined || (argument && tag))
-    throw new ForkdError("FORKD_USAGE", "name one snapshot to scan", { hint: "`forkd images` lists them." });
+async function run(typed: string, { allowSecret, hub, json }: Options): Promise<void> {
   const store = await (await import("../../store/open-store.js")).openStore();
   const { refuseFindings, scan } = await import("../../store/scan/scan.js");
   const { name, snapshot } = await findTag(store, typed, hub);

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { shortDigest } from "../../schemas/digest.js";
-import { ForkdError } from "../../schemas/errors.js";
-import { parseReference } from "../../schemas/reference.js";
+import { ForkdError, hasErrno } from "../../schemas/errors.js";
+import { isLocalTag, parseReference } from "../../schemas/reference.js";
 import { hubOption, jsonOption } from "../options/common.js";
 import { findTag } from "../options/find-tag.js";
 import { keyPassword } from "../options/secret.js";
@@ -42,15 +42,31 @@ async function run(typed: string | undefined, { tag, hub, json, ...options }: Op
   const { keyFingerprint } = await import("../../store/format/signature.js");
   const { readSigningKey } = await import("../../store/sign/keys.js");
   const { signLocal, signRemote } = await import("../../store/sign/sign.js");
+  const { tryHub } = await import("../../store/operations/find-tag.js");
   const key = await readSigningKey(options.key, () => keyPassword(`Password of ${options.key}: `));
-  const sign = async () => {
-    if (typed !== undefined)
-      return signRemote(store, parseReference(typed), key, { hub, onProgress: showProgress() });
-    const { name, snapshot } = await findTag(store, tag as string, hub);
+  const signOwn = async (own: string) => {
+    const { name, snapshot } = await findTag(store, own, hub);
     await signLocal(store, snapshot, key);
     return { tag: name, digest: snapshot.digest };
   };
-  const signed = await sign();
+  // Scripts for release 1.0.0 sign `library/NAME` as NAME after a push, so here the hub comes before a local tag.
+  const signNamed = async (name: string) => {
+    const isOwn = isLocalTag(name.trim()) && (await store.summarizeTag(name.trim())) !== undefined;
+    const options = { hub, onProgress: showProgress() };
+    const onHub = (more = {}) => signRemote(store, parseReference(name), key, { ...options, ...more });
+    if (!isOwn) return onHub();
+    try {
+      const result = await tryHub(store, name, hub, onHub);
+      process.stderr.write(`That is the hub's ${name}. To sign your local tag, give --tag ${name}.\n`);
+      return result;
+    } catch (error) {
+      if (hasErrno(error, "FORKD_NO_SUCH_TAG")) return signOwn(name);
+      if (!hasErrno(error, "FORKD_HUB_UNREACHABLE", "FORKD_UNAUTHORIZED")) throw error;
+      const { code, message, hint } = (error as ForkdError).cause as ForkdError;
+      throw new ForkdError(code, message, { hint: `${hint} To sign your local tag, give --tag ${name}.` });
+    }
+  };
+  const signed = await (typed === undefined ? signOwn(tag as string) : signNamed(typed));
   if (json) return printJson({ ...signed, key: keyFingerprint(key) });
   printLine(
     `Signed ${"tag" in signed ? signed.tag : signed.reference} with the key ${shortDigest(keyFingerprint(key))}`,

@@ -6,12 +6,11 @@ import { showEvents } from "../daemon/connect.js";
 import { addStoreOptions, onStore, type StoreFlags, snapshotName } from "../daemon/store-options.js";
 import { hubOption } from "../options/common.js";
 import { findTag } from "../options/find-tag.js";
+import { operand, operandPair, STORED_SNAPSHOT } from "../options/operands.js";
 import { addExamples, printJson, printLine } from "../terminal/output.js";
 import { showProgress } from "../terminal/progress.js";
 
 interface Options extends StoreFlags {
-  from: string;
-  to: string;
   onto?: string;
   force?: boolean;
 }
@@ -19,14 +18,18 @@ interface Options extends StoreFlags {
 export function define(command: Command): void {
   addStoreOptions(command)
     .description("merge a snapshot's links into one, and drop the pages that it no longer uses")
-    .requiredOption("--from <tag>", "the snapshot to compact")
-    .requiredOption("--to <tag>", "the result's name")
+    .usage("<snapshot> <tag> [options]")
+    .argument("[snapshot]", STORED_SNAPSHOT)
+    .argument("[tag]", "the result's name")
+    .option("--from <snapshot>", "the same as the first argument")
+    .option("--to <tag>", "the same as the second argument")
     .option("--onto <tag>", "merge only the links after this ancestor, which stays shared")
     .option("--force", "replace the tag if it names another snapshot")
     .addOption(hubOption())
-    .action(async (options: Options) => {
-      const tag = parseLocalTag(options.to);
-      const { from, onto, hub, force: replace } = options;
+    .action(async (first: string | undefined, second: string | undefined, options: Options) => {
+      const [from, to] = operandPair(command, first, second, "--from");
+      const tag = parseLocalTag(operand(command, to, "--to", "the result's name"));
+      const { onto, hub, force: replace } = options;
       const [name, detail] = await onStore<[string, SnapshotDetail]>(options, {
         async local(store) {
           const { name, snapshot } = await findTag(store, from, hub);

@@ -4,10 +4,10 @@ import { ForkdError } from "../../schemas/errors.js";
 import { addBakeOptions, type BakeFlags, printBake } from "../options/bake.js";
 import { hubOption, pullOption, rebootOption } from "../options/common.js";
 import { ignoreLegacyFlags } from "../options/legacy-flags.js";
+import { FORKED_SNAPSHOT, operandPair } from "../options/operands.js";
 import { addExamples } from "../terminal/output.js";
 
 interface Flags extends BakeFlags {
-  from: string;
   hub?: string;
   pull: PullPolicy;
   reboot?: boolean;
@@ -16,14 +16,17 @@ interface Flags extends BakeFlags {
 export function define(command: Command): void {
   command
     .description("run steps in a fork of a snapshot, and store what they changed as a new link")
-    .requiredOption("--from <tag>", "the parent: a local tag or a hub reference");
+    .usage("<snapshot> --tag <tag> <steps...> [options]")
+    .argument("[snapshot]", `the parent: ${FORKED_SNAPSHOT}`)
+    .option("--from <snapshot>", "the same as the first argument");
   const bakeOptions = addBakeOptions(command);
   ignoreLegacyFlags(command, "--daemon-url", "--daemon-token")
     .addOption(rebootOption())
     .addOption(pullOption())
     .addOption(hubOption())
-    .action(async (flags: Flags) => {
-      const options = { ...bakeOptions(flags), pull: flags.pull, reboot: flags.reboot };
+    .action(async (first: string | undefined, second: string | undefined, flags: Flags) => {
+      const [from, tag] = operandPair(command, first, second, "--from");
+      const options = { ...bakeOptions(tag, flags), pull: flags.pull, reboot: flags.reboot };
       if (options.steps.length === 0) {
         throw new ForkdError("FORKD_USAGE", "there is no step to run", {
           hint: "Give --copy, --exec, --eval or --start. `forkd tag` gives a snapshot a second name.",
@@ -32,7 +35,7 @@ export function define(command: Command): void {
       const { withEngine } = await import("../../runtime/open-runtime.js");
       const { snapshotDiff } = await import("../../runtime/bake/snapshot-diff.js");
       await withEngine({ hub: flags.hub }, async (engine) => {
-        printBake(await snapshotDiff(engine, flags.from, options), engine.store.home, flags, flags.from);
+        printBake(await snapshotDiff(engine, from, options), engine.store.home, flags, from);
       });
     });
   addExamples(

@@ -6,12 +6,13 @@ import { addDaemonOptions, type DaemonFlags } from "../daemon/options.js";
 import { bakeImage } from "../options/bake.js";
 import { addImageOptions, type ImageFlags } from "../options/image.js";
 import { ignoreLegacyFlags } from "../options/legacy-flags.js";
+import { operandPair, optionalOperand } from "../options/operands.js";
 import { volumeOption } from "../options/volume.js";
 import { addExamples, printJson, printLine } from "../terminal/output.js";
 import { showProgress } from "../terminal/progress.js";
 
 interface Flags extends DaemonFlags, ImageFlags {
-  tag?: string;
+  tag?: string | undefined;
   fromSandbox?: string;
   rootfs?: string;
   live?: boolean;
@@ -24,8 +25,10 @@ interface Flags extends DaemonFlags, ImageFlags {
 export function define(command: Command): void {
   command
     .description("branch a running sandbox into a snapshot, or boot a root file system into one")
-    .option("--tag <tag>", "the new snapshot's name; a branch gets one if it is left out")
-    .option("--from-sandbox <id>", "the sandbox to branch; it runs on")
+    .argument("[id]", "the sandbox to store, which keeps running")
+    .argument("[tag]", "the new snapshot's name (default: one made from the id)")
+    .option("--from-sandbox <id>", "the same as the first argument")
+    .option("-t, --tag <tag>", "the same as the second argument")
     .option("--no-wait", "return as soon as the sandbox runs again, while the branch is being written")
     .option("--force", "let a branch take a tag that exists")
     .addOption(new Option("--live", "changes nothing: every branch is live").conflicts("diff"))
@@ -35,9 +38,15 @@ export function define(command: Command): void {
   command.addOption(
     volumeOption("for `forkd fork` of this tag on this host to mount").conflicts("fromSandbox"),
   );
-  addDaemonOptions(command).action((flags: Flags) =>
-    flags.fromSandbox === undefined ? boot(flags) : branch(flags.fromSandbox, flags),
-  );
+  addDaemonOptions(command).action((first: string | undefined, second: string | undefined, flags: Flags) => {
+    if (first === undefined && flags.fromSandbox === undefined) return boot(flags);
+    if (flags.volume || (command.getOptionValueSource("rootfs") === "cli" && first !== undefined))
+      throw new ForkdError("FORKD_USAGE", "--rootfs and --volume cannot be used with a sandbox", {
+        hint: "With --rootfs, name the result with --tag.",
+      });
+    const [id, tag] = operandPair(command, first, second, "--from-sandbox");
+    return branch(id, { ...flags, tag: optionalOperand(command, tag, "--tag") });
+  });
   addExamples(
     command,
     "forkd snapshot --from-sandbox $id --tag attempt-1",
@@ -60,7 +69,7 @@ async function boot(flags: Flags): Promise<void> {
     throw new ForkdError("FORKD_USAGE", "--live, --diff and --no-wait need --from-sandbox");
   if (!tag || !rootfs)
     throw new ForkdError("FORKD_USAGE", "there is nothing to snapshot", {
-      hint: "Give --from-sandbox ID, or --rootfs and --tag.",
+      hint: "Name a sandbox (--from-sandbox ID is the same), or give --rootfs and --tag.",
     });
   await bakeImage(rootfs, { tag, onProgress: showProgress() }, flags, flags.volume);
 }

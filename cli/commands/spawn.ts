@@ -5,12 +5,15 @@ import { addDaemonOptions, type DaemonFlags } from "../daemon/options.js";
 import { addSandboxOptions } from "../daemon/sandbox-options.js";
 import { integerIn } from "../options/common.js";
 import { describePort } from "../options/network.js";
+import { FORKED_SNAPSHOT, operand } from "../options/operands.js";
 import { addExamples, printJson, printLine } from "../terminal/output.js";
 
 export function define(command: Command): void {
   command
     .description("start sandboxes that the daemon keeps, and print their ids")
-    .requiredOption("--tag <tag>", "a local tag or a hub reference; a missing one is fetched")
+    .usage("<snapshot> [options]")
+    .argument("[snapshot]", FORKED_SNAPSHOT)
+    .option("--tag <snapshot>", "the same as the argument")
     .option("-n, --n <count>", "how many", integerIn(1, MAX_SPAWN), 1)
     .option("--name <name>", "serves in place of its id")
     .addOption(
@@ -19,8 +22,8 @@ export function define(command: Command): void {
       ),
     );
   const settings = addSandboxOptions(command);
-  addDaemonOptions(command).action(async (flags: DaemonFlags & { tag: string; n: number }) => {
-    const options = { ...settings(), snapshotTag: flags.tag, n: flags.n };
+  addDaemonOptions(command).action(async (typed: string | undefined, flags: DaemonFlags & { n: number }) => {
+    const options = { ...settings(), snapshotTag: operand(command, typed, "--tag"), n: flags.n };
     const sandboxes = await (await connect(flags)).spawnSandboxes(options);
     if (flags.json) return printJson(sandboxes);
     for (const { id, ports } of sandboxes) {

@@ -9,7 +9,7 @@ export function define(command: Command): void {
     .description("give a snapshot another name")
     .argument("<source>", "a tag, or a reference that was fetched")
     .argument("<tag>", "the new local tag")
-    .option("--force", "replace the tag if it names another snapshot")
+    .option("-f, --force", "replace the tag if it names another snapshot")
     .addOption(hubOption())
     .addOption(jsonOption())
     .action(
@@ -17,7 +17,8 @@ export function define(command: Command): void {
         const tag = parseLocalTag(typed);
         const store = await (await import("../../store/open-store.js")).openStore();
         const { name, snapshot } = await findTag(store, source, options.hub);
-        await store.setTag(tag, snapshot, { replace: options.force });
+        const { bases = [] } = (await store.summarizeTag(name)) ?? {};
+        await store.setTag(tag, snapshot, { replace: options.force, bases });
         if (options.json) printJson({ tag, digest: snapshot.digest });
         else printLine(`Tagged ${name} as ${tag}`);
       },

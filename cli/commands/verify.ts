@@ -19,7 +19,7 @@ export function define(command: Command): void {
         const all = (await store.listTags()).map(({ tag }) => tag);
         const chosen = typedTags.map((typed) => {
           const name = [...candidateNames(typed, options.hub)].find((candidate) => all.includes(candidate));
-          if (name === undefined) throw noSuchTag(store, typed);
+          if (name === undefined) throw noSuchTag(store, typed, options.hub);
           return name;
         });
         const { removeDamaged } = options;

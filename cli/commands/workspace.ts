@@ -5,6 +5,7 @@ import { connect, showEvents } from "../daemon/connect.js";
 import { addDaemonOptions, type DaemonFlags } from "../daemon/options.js";
 import { addSandboxOptions } from "../daemon/sandbox-options.js";
 import { rebootOption } from "../options/common.js";
+import { FORKED_SNAPSHOT, operand } from "../options/operands.js";
 import { addExamples, printJson, printLine } from "../terminal/output.js";
 
 export function define(command: Command): void {
@@ -15,14 +16,15 @@ export function define(command: Command): void {
       `forkd workspace ${example}`,
     );
 
-  const create = verb("create <name>", "start one", "create job --snapshot py-pandas").requiredOption(
-    "--snapshot <tag>",
-    "a local tag or a hub reference",
-  );
+  const create = verb("create <name>", "start one", "create job py-pandas")
+    .usage("<name> <snapshot> [options]")
+    .argument("[snapshot]", FORKED_SNAPSHOT)
+    .option("--snapshot <snapshot>", "the same as the second argument");
   const settings = addSandboxOptions(create);
-  create.action((name: string, flags: DaemonFlags & { snapshot: string }) =>
-    change(flags, (daemon) => daemon.createWorkspace(name, { ...settings(), snapshotTag: flags.snapshot })),
-  );
+  create.action((name: string, typed: string | undefined, flags: DaemonFlags) => {
+    const snapshotTag = operand(create, typed, "--snapshot");
+    return change(flags, (daemon) => daemon.createWorkspace(name, { ...settings(), snapshotTag }));
+  });
   verb("suspend <name>", "store it, and end its sandbox", "suspend job")
     .addOption(new Option("--diff").hideHelp())
     .action((name: string, flags: DaemonFlags) =>

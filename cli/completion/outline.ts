@@ -25,7 +25,9 @@ export function outline(command: Command, path = command.name()): CommandOutline
   const subcommands = help.visibleCommands(command);
   const own: CommandOutline = {
     path,
-    subcommands: subcommands.map((sub) => ({ name: sub.name(), description: sub.description() })),
+    subcommands: subcommands.flatMap((sub) =>
+      namesOf(sub).map((name) => ({ name, description: help.subcommandDescription(sub) })),
+    ),
     flags: help.visibleOptions(command).flatMap((option) => {
       const placeholder = /[<[](.+)[>\]]/.exec(option.flags)?.[1];
       const values = placeholder === undefined ? undefined : valuesOf(option, placeholder, path);
@@ -35,7 +37,14 @@ export function outline(command: Command, path = command.name()): CommandOutline
     operands: command.registeredArguments.map((operand) => valuesOf(operand, operand.name(), path)),
     isVariadic: command.registeredArguments.at(-1)?.variadic ?? false,
   };
-  return [own, ...subcommands.flatMap((sub) => outline(sub, `${path} ${sub.name()}`))];
+  return [
+    own,
+    ...subcommands.flatMap((sub) => namesOf(sub).flatMap((name) => outline(sub, `${path} ${name}`))),
+  ];
+}
+
+function namesOf(command: Command): string[] {
+  return [command.name(), ...command.aliases()];
 }
 
 /** A value's placeholder says what it is. */

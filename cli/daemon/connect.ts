@@ -25,7 +25,7 @@ export async function connect({ daemonUrl, daemonToken }: DaemonFlags, timeoutMs
 export function sandboxId(typed: string): string {
   if (/^[\w-]+$/.test(typed.trim())) return typed.trim();
   throw new ForkdError("FORKD_USAGE", `${JSON.stringify(typed)} is not a sandbox's id or name`, {
-    hint: "`forkd ls` lists them.",
+    hint: "`forkd ls` lists them. For a snapshot, use `forkd spawn`, `forkd fork` or `forkd rmi`.",
   });
 }
 

@@ -17,8 +17,11 @@ const LOCAL_ONLY = {
   identity: "The daemon decrypts with its own identity: set FORKD_IDENTITY where it runs.",
 };
 
-/** The flags of a command that acts on the local store, or with --daemon on the daemon's. */
-export function addStoreOptions(command: Command): Command {
+/**
+ * The flags of a command that acts on the local store, or with --daemon on the daemon's. One that uses the daemon
+ * either way `isQuiet` about its address.
+ */
+export function addStoreOptions(command: Command, { isQuiet = false } = {}): Command {
   const isTyped = (name: string): boolean => command.getOptionValueSource(name) === "cli";
   command.addOption(new Option("--daemon", "act on the store of the daemon at FORKD_URL"));
   return addDaemonOptions(command).hook("preAction", () => {
@@ -31,7 +34,7 @@ export function addStoreOptions(command: Command): Command {
       (isTyped("daemonUrl") && "--daemon-url is ignored") ||
       (isTyped("daemonToken") && "--daemon-token is ignored") ||
       (process.env.FORKD_URL && "FORKD_URL is not used");
-    if (cause)
+    if (cause && !isQuiet)
       process.stderr.write(`${cause}: this acts on the local store. Add --daemon for the daemon's.\n`);
   });
 }

@@ -9,9 +9,9 @@ import { showProgress } from "../terminal/progress.js";
 import { integerIn, jsonOption, languageOption } from "./common.js";
 import { extraSteps, type ImageFlags, machineOf } from "./image.js";
 import { addNetworkOptions } from "./network.js";
+import { operand } from "./operands.js";
 
 export interface BakeFlags {
-  tag: string;
   execTimeoutSecs: number;
   language?: Language;
   profile: boolean;
@@ -19,12 +19,16 @@ export interface BakeFlags {
 }
 
 /** Adds the flags that every bake takes. Returns the function that reads them, with the steps in the order typed. */
-export function addBakeOptions(command: Command): (flags: BakeFlags) => BakeOptions & { steps: BakeStep[] } {
+export function addBakeOptions(
+  command: Command,
+): (tag: string | undefined, flags: BakeFlags) => BakeOptions & { steps: BakeStep[] } {
   const steps: BakeStep[] = [];
   const addStep = (flags: string, description: string, parse: (typed: string) => BakeStep): void => {
     command.option(flags, description, (typed: string) => void steps.push(parse(typed)));
   };
-  command.requiredOption("--tag <tag>", "the new snapshot's name");
+  command
+    .argument("[tag]", "the new snapshot's name, such as app or app:v1. A snapshot that has it loses it")
+    .option("-t, --tag <tag>", "the same as the second argument");
   addStep("--copy <src:dest>", "copy a file, or a folder's contents, into the guest", parseCopy);
   addStep("--exec <command>", "run a shell command in the guest", (command) => ({ kind: "exec", command }));
   addStep("--eval <code>", "run code in the warm interpreter", (code) => ({ kind: "eval", code }));
@@ -39,8 +43,8 @@ export function addBakeOptions(command: Command): (flags: BakeFlags) => BakeOpti
     .addOption(noProfileOption())
     .addOption(jsonOption())
     .addHelpText("after", "\nSteps may be repeated, and run in the order given.");
-  return ({ tag, execTimeoutSecs, language, profile }) => ({
-    tag,
+  return (tag, { execTimeoutSecs, language, profile }) => ({
+    tag: operand(command, tag, "--tag", "the new snapshot's name"),
     profile: profile ? undefined : false,
     steps: steps.map((step) => (step.kind === "eval" && language ? { ...step, language } : step)),
     network: network(),

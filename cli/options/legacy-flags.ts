@@ -36,7 +36,7 @@ export function ignoreLegacyFlags(command: Command, ...names: FlagName<keyof typ
   return command;
 }
 
-/** For a flag of forkd 0.5 that cannot be ignored without changing the result. */
+/** For a flag of forkd 0.5 or of Docker that cannot be ignored without changing the result. */
 export function refuseLegacyFlag(command: Command, flags: string, hint: string): Command {
   const option = new Option(flags).hideHelp();
   return command.addOption(option).hook("preAction", () => {

@@ -1,8 +1,7 @@
+import { listSome } from "../../schemas/list-some.js";
 import { printChild } from "../terminal/child-report.js";
 import type { ShowProgress } from "../terminal/progress.js";
 import type { TaskReport } from "./plan-tasks.js";
-
-const MAX_NAMED_FAILURES = 20;
 
 /** Takes the children's reports as they end, and passes them on in the order of their tasks. */
 export class Results {
@@ -47,9 +46,7 @@ export class Results {
     const { length } = this.failed;
     const line = `${this.#count - length} of ${this.#count} children succeeded: ${times}`;
     if (length === 0 || this.#count === 1) return line;
-    const named = this.failed.toSorted((a, b) => a - b).slice(0, MAX_NAMED_FAILURES);
-    const more = length > named.length ? ` and ${length - named.length} more` : "";
-    return `Failed, by index: ${named.join(", ")}${more}\n${line}`;
+    return `Failed, by index: ${listSome(this.failed.toSorted((a, b) => a - b))}\n${line}`;
   }
 
   #labelOf({ id, index, input }: TaskReport): string | undefined {

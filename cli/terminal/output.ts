@@ -8,9 +8,18 @@ export function printLine(line: string): void {
   process.stdout.write(`${printable(line)}\n`);
 }
 
+export function printLines(lines: string[]): void {
+  for (const line of lines) printLine(line);
+}
+
 /** Text from a guest, a pack or a hub must not steer the terminal. Keeps newlines and tabs. */
 export function printable(text: string): string {
   return text.replace(/[^\P{Cc}\n\t]/gu, "\uFFFD");
+}
+
+/** One `name: value` a line, without those that are empty. */
+export function printFacts(facts: Record<string, unknown>): void {
+  for (const [name, value] of Object.entries(facts)) if (value) printLine(`${`${name}:`.padEnd(13)}${value}`);
 }
 
 export function printTable(header: string[], rows: string[][]): void {

@@ -5,7 +5,7 @@ import type { Vm } from "../../runtime/vm/vm.js";
 import type { SnapshotInfo } from "../../schemas/daemon-api.js";
 import type { Platform } from "../../schemas/platform.js";
 import type { WorkOptions } from "../../schemas/progress.js";
-import { isLocalTag } from "../../schemas/reference.js";
+import { localTagOf } from "../../schemas/reference.js";
 import type { Database } from "../../server/db/database.js";
 import type { Tables } from "../records/tables.js";
 import type { HubSnapshots } from "./hub-snapshots.js";
@@ -34,9 +34,10 @@ export class FleetBranches {
     this.#parts = parts;
   }
 
-  async find(tag: string): Promise<FleetBranch | undefined> {
+  async find(typed: string): Promise<FleetBranch | undefined> {
     const { db, member } = this.#parts;
-    if (!isLocalTag(tag)) return undefined;
+    const tag = localTagOf(typed);
+    if (!tag) return undefined;
     const query = "select * from fleet_branches where tag = ?";
     const [row] = await member.read(() => db.readPrepared<Tables["fleet_branches"]>(query, [tag]));
     return row && fromRow(row);
@@ -90,8 +91,9 @@ export class FleetBranches {
   }
 
   /** Resolves to whether there was such a branch. */
-  async remove(tag: string): Promise<boolean> {
-    if (!(await this.find(tag))) return false;
+  async remove(typed: string): Promise<boolean> {
+    const tag = (await this.find(typed))?.info.tag;
+    if (!tag) return false;
     await this.#parts.member.write((tx) => tx.deleteFrom("fleet_branches").where("tag", "=", tag).execute());
     return true;
   }

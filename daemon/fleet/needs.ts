@@ -6,7 +6,13 @@ import { parseHubUrl, qualify, storeName } from "../../schemas/hub-url.js";
 import { parseManifest } from "../../schemas/manifest.js";
 import type { Platform } from "../../schemas/platform.js";
 import { readPlatformIndex } from "../../schemas/platform-index.js";
-import { formatReference, isLocalTag, parseReference, type Reference } from "../../schemas/reference.js";
+import {
+  formatReference,
+  isLocalTag,
+  localTagOf,
+  parseReference,
+  type Reference,
+} from "../../schemas/reference.js";
 import type { SandboxRecord } from "../records/record.js";
 import { findSource } from "../users/find-source.js";
 import type { User } from "../users/user.js";
@@ -45,7 +51,11 @@ export class Needs {
       // A user's sandbox may come from what the daemon cannot read.
       return isLocalTag(name) ? undefined : [];
     };
-    return { n, tags: [...names.filter(isLocalTag), ...references.map(formatReference)], askHub };
+    return {
+      n,
+      tags: [...names.flatMap((each) => localTagOf(each) ?? []), ...references.map(formatReference)],
+      askHub,
+    };
   }
 
   /** Goes by what the hub shows this user, and by none of the operator's tags. Undefined if it shows none. */

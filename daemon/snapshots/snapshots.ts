@@ -19,12 +19,13 @@ import { parseHubUrl, qualify } from "../../schemas/hub-url.js";
 import type { WorkOptions } from "../../schemas/progress.js";
 import { formatReference, isLocalTag, parseLocalTag, parseReference } from "../../schemas/reference.js";
 import { isStateTag } from "../../schemas/state-tags.js";
+import { isTagPattern } from "../../schemas/tag-pattern.js";
 import type { TagSummary } from "../../store/local/tag-files.js";
 import type { Store } from "../../store/open-store.js";
 import { describeTyped } from "../../store/operations/describe.js";
 import { pullTyped } from "../../store/operations/pull.js";
 import { pushTyped } from "../../store/operations/push.js";
-import { removeTags } from "../../store/operations/remove.js";
+import { expandPatterns, removeTags } from "../../store/operations/remove.js";
 import type { Snapshot } from "../../store/snapshot.js";
 import type { Context } from "../context.js";
 import { stateTagOf, unixNow } from "../records/record.js";
@@ -194,7 +195,9 @@ export class Snapshots {
     };
     const { fleetBranches, hub, noteGarbage } = this.#context;
     const [branches, tags]: [string[], string[]] = [[], []];
-    for (const tag of request.tags) ((await fleetBranches?.remove(tag)) ? branches : tags).push(tag);
+    const listed = request.tags.some(isTagPattern) ? (await this.list()).map(({ tag }) => tag) : [];
+    for (const tag of expandPatterns(request.tags, listed, hub.hub))
+      ((await fleetBranches?.remove(tag)) ? branches : tags).push(tag);
     const result = await removeTags(this.#store, { ...request, tags, hub: hub.hub, check }).finally(
       noteGarbage,
     );

@@ -1,6 +1,7 @@
 import { blobsOf } from "../../schemas/manifest.js";
 import type { Recipe } from "../../schemas/recipe.js";
 import type { Lease } from "../../store/local/lease.js";
+import type { Base } from "../../store/local/tag-files.js";
 import type { Store } from "../../store/open-store.js";
 import type { Snapshot } from "../../store/snapshot.js";
 import type { NetworkOptions } from "../network/plan.js";
@@ -15,6 +16,8 @@ export interface BakeOptions extends StepOptions, NetworkOptions {
   steps?: BakeStep[] | undefined;
   /** The sample whose working set is recorded: by default a trivial evaluation. With `false`, none is. */
   profile?: Sample | false | undefined;
+  /** @internal */
+  bases?: Base[] | undefined;
 }
 
 export interface BakeResult {

@@ -19,7 +19,9 @@ export async function snapshotDiff(
   checkSteps(options.steps ?? []);
   const [vm] = (await engine.fork(from, { ...options, n: 1 })) as [Vm];
   const baked = await withVm(vm, options, () =>
-    engine.withLease((lease) => finishBake(engine.store, lease, vm, [], { ...options, tag })),
+    engine.withLease(async (lease) =>
+      finishBake(engine.store, lease, vm, [], { ...options, tag, bases: await engine.basesOver(from) }),
+    ),
   );
   return withWorkingSet(engine, baked, options);
 }

@@ -80,6 +80,7 @@ export async function buildOn(bases: Bases, plan: BuildPlan, options: BuildOptio
 
     // First, and under the other name, so that a sample that fails moves no tag.
     const result = await profiled(engine, lease, partial, head, earlier, plan.sample, options);
+    let madeFrom = "from" in plan.base ? await engine.basesOver(plan.base.from) : [];
     for (const [index, name] of names.entries()) {
       const snapshot = prefixOf(head, head.links.length - (plan.steps.length - index));
       if (!name || name === tag) continue;
@@ -87,9 +88,10 @@ export async function buildOn(bases: Bases, plan: BuildPlan, options: BuildOptio
         snapshot.digest === head.digest
           ? result
           : await profiled(engine, lease, name, snapshot, earlier, undefined, options);
-      await store.setTag(name, named, { replace: true });
+      await store.setTag(name, named, { replace: true, bases: madeFrom });
+      madeFrom = await engine.basesOver(name);
     }
-    await store.setTag(tag, result, { replace: true });
+    await store.setTag(tag, result, { replace: true, bases: madeFrom });
     await store.removeTag(partial);
     return { tag, digest: result.digest, reusedSteps, bakedSteps: allSteps - reusedSteps };
   };
@@ -122,7 +124,9 @@ async function buildStage(workshop: Workshop, stage: Stage, tag: string): Promis
 /** A tag that a build keeps beside its own. A long one ends in a hash, so that two builds never share it. */
 function sideTag(tag: string, suffix: string): string {
   const whole = `${tag.replace(/^-/, "_")}.${suffix}`;
-  return whole.length <= 64 ? whole : `${whole.slice(0, 55)}.${digestOf(Buffer.from(whole)).slice(-8)}`;
+  return whole.length <= 64
+    ? whole
+    : `${whole.slice(0, 55).replace(/:$/, "")}.${digestOf(Buffer.from(whole)).slice(-8)}`;
 }
 
 /** A machine with a working set: one that an earlier build or `forkd profile` recorded, or a new one, under `tag`. */

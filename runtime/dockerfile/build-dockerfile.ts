@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import { ForkdError, hasErrno } from "../../schemas/errors.js";
-import { isLocalTag } from "../../schemas/reference.js";
+import { isBareTag, localTagOf } from "../../schemas/reference.js";
 import { candidateNames } from "../../store/operations/find-tag.js";
 import type { Snapshot } from "../../store/snapshot.js";
 import { Bases } from "../build/bases.js";
@@ -20,7 +20,7 @@ const IMAGE_PREFIX = /^docker(-image)?:\/\//;
 /** Plans a build without reading any base, and refuses all that can be refused so. */
 export async function checkDockerfile(file: DockerfileBuild, options: CheckOptions): Promise<DockerfilePlan> {
   const plan = await planDockerfile(file, async (name) => ({
-    base: certainImage(file, name) ?? (isLocalTag(name) ? { from: name } : registryImage(name)),
+    base: certainImage(file, name) ?? (localTagOf(name) ? { from: name } : registryImage(name)),
   }));
   await checkPlan(plan, options);
   return plan;
@@ -72,7 +72,8 @@ async function findParent(
   const image = certainImage(file, name);
   if (image) return asImage(image);
   // Or else each build would pile onto the last.
-  if (name !== file.tag.trim() && (await isStored(bases, name, hub))) return asSnapshot();
+  if ((localTagOf(name) ?? name) !== localTagOf(file.tag) && (await isStored(bases, name, hub)))
+    return asSnapshot();
   if (hub && /^[^/.:]+\//.test(name)) {
     try {
       return await asSnapshot();
@@ -84,7 +85,7 @@ async function findParent(
     return await asImage(registryImage(name));
   } catch (error) {
     if (error instanceof NotAnImage) return asSnapshot();
-    if (!isLocalTag(name) || !(error instanceof ForkdError)) throw error;
+    if (!isBareTag(name) || !(error instanceof ForkdError)) throw error;
     throw new ForkdError(error.code, `there is no local tag ${name}, and ${error.message}`, {
       hint: error.hint,
       cause: error,
@@ -94,8 +95,9 @@ async function findParent(
 
 async function isStored({ engine }: Bases, name: string, hub: string | undefined): Promise<boolean> {
   try {
-    const [stored = name] = candidateNames(name, hub);
-    return (await engine.store.getTag(stored)) !== undefined;
+    for (const stored of isBareTag(name) ? [name] : candidateNames(name, hub))
+      if (await engine.store.getTag(stored)) return true;
+    return false;
   } catch (error) {
     if (hasErrno(error, "FORKD_BAD_REFERENCE")) return false;
     throw error;

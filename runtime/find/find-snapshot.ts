@@ -2,15 +2,10 @@ import { isDigest } from "../../schemas/digest.js";
 import { ForkdError } from "../../schemas/errors.js";
 import { parseHubUrl, qualify } from "../../schemas/hub-url.js";
 import type { WorkOptions } from "../../schemas/progress.js";
-import {
-  formatReference,
-  isLocalTag,
-  isRepositoryName,
-  parseReference,
-  type Reference,
-} from "../../schemas/reference.js";
+import { formatReference, isLocalTag, parseReference, type Reference } from "../../schemas/reference.js";
 import type { Lease } from "../../store/local/lease.js";
 import type { Store } from "../../store/open-store.js";
+import { mayBeOnHub, noSuchTag, otherVersions, tryHub } from "../../store/operations/find-tag.js";
 import type { Snapshot } from "../../store/snapshot.js";
 import type { PullOptions } from "../../store/transfer/pull.js";
 import type { Downloads, Fetched } from "../lazy/downloads.js";
@@ -46,14 +41,12 @@ export async function findSnapshot(
 ): Promise<Snapshot> {
   const typed = name.trim();
   const { pull = "missing" } = options;
-  const isBare = isLocalTag(typed);
-  if (isBare) {
-    const local = await holdTag(store, lease, typed);
-    if (local) return local;
-    if (!isRepositoryName(typed.toLowerCase())) throw noSuchTag(`there is no local tag ${typed}`);
-  }
-
   const hub = (options.hub ?? process.env.FORKD_HUB_URL)?.trim();
+  const isLocal = isLocalTag(typed);
+  const local = isLocal && (await holdTag(store, lease, typed));
+  if (local) return local;
+  if (isLocal && !mayBeOnHub(typed)) throw noSuchTag(store, typed, hub);
+
   const reference = qualify(parseReference(typed), parseHubUrl(hub));
   const remembered = formatReference(reference);
   const usePresent = async (): Promise<Snapshot | undefined> =>
@@ -63,29 +56,18 @@ export async function findSnapshot(
   if (pull === "never") {
     throw new ForkdError(
       "FORKD_NO_SUCH_TAG",
-      `${isBare ? typed : remembered} is not in the local store, and fetching is off`,
-      {
-        hint: `Run \`forkd pull ${typed}\`, or leave out --pull never.`,
-      },
+      `${isLocal ? typed : remembered} is not in the local store${otherVersions(store, typed, hub)}, and fetching is off`,
+      { hint: `Run \`forkd pull ${typed}\`, or leave out --pull never.` },
     );
   }
 
-  // With no hub named and none running, a missing bare name is most likely a slip of the finger.
-  const isGuess = isBare && !hub;
-  try {
-    const settings = { ...options, failFast: isGuess };
-    if (!options.downloads) return await fetchOnce(store, lease, reference, usePresent, settings);
+  return tryHub(store, typed, hub, async ({ failFast = false }) => {
+    const settings = { ...options, failFast };
+    if (!options.downloads) return fetchOnce(store, lease, reference, usePresent, settings);
     const fetched = await options.downloads.start(lease, reference, pull === "always", settings);
     options.onFetched?.(fetched);
     return fetched.snapshot;
-  } catch (error) {
-    if (!isBare || !(error instanceof ForkdError)) throw error;
-    const message = `there is no local tag ${typed}, and ${error.message}`;
-    if (error.code === "FORKD_NO_SUCH_TAG" || (isGuess && error.code === "FORKD_HUB_UNREACHABLE"))
-      throw noSuchTag(message, error);
-    if (error.code !== "FORKD_HUB_UNREACHABLE" && error.code !== "FORKD_UNAUTHORIZED") throw error;
-    throw new ForkdError(error.code, message, { hint: error.hint, cause: error });
-  }
+  });
 }
 
 /** Callers in this process follow the first one, and other processes wait at the store's lock. */
@@ -152,12 +134,5 @@ function abortable<T>(promise: Promise<T>, signal: AbortSignal | undefined): Pro
     const abort = (): void => reject(signal?.reason);
     signal?.addEventListener("abort", abort);
     promise.then(resolve, reject).finally(() => signal?.removeEventListener("abort", abort));
-  });
-}
-
-function noSuchTag(message: string, cause?: unknown): ForkdError {
-  return new ForkdError("FORKD_NO_SUCH_TAG", message, {
-    hint: "`forkd images` lists local tags, and `forkd search` those of the hub.",
-    cause,
   });
 }

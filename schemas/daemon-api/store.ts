@@ -17,6 +17,10 @@ export const inventorySchema = z.object({
         blobs: z.array(z.object({ digest: z.string(), size })),
         files: z.array(z.object({ name: z.string(), size })),
         cached_bytes: size.describe("Of its links' restored files"),
+        rebuilt_bases: z
+          .array(z.string())
+          .optional()
+          .describe("The tags that it was made from, and that now name other snapshots"),
       }),
     )
     .describe("Newest first"),
@@ -25,7 +29,7 @@ export const inventorySchema = z.object({
 });
 
 export const removeRequestSchema = z.object({
-  tags: z.array(z.string().max(1024)).max(100_000),
+  tags: z.array(z.string().max(1024)).max(100_000).describe("Tags, references, or patterns with * and ?"),
   cascade: z.boolean().optional().describe("Also removes the tags of all snapshots made from these"),
   force: z.boolean().optional().describe("Also removes the state of another daemon's sandbox"),
 });

@@ -2,7 +2,13 @@ import { createHash } from "node:crypto";
 import { stringify } from "smol-toml";
 import { type Digest, digestHex } from "../../schemas/digest.js";
 import { type BlobRef, blobsOf, EMPTY_CONFIG, MEDIA_TYPES, parseManifest } from "../../schemas/manifest.js";
-import { PACK_MANIFEST, PACK_VERSION, type PackLabels, REQUIRED_BY_LEGACY } from "../../schemas/pack.js";
+import {
+  bareTagOf,
+  PACK_MANIFEST,
+  PACK_VERSION,
+  type PackLabels,
+  REQUIRED_BY_LEGACY,
+} from "../../schemas/pack.js";
 import { digestOf } from "../../schemas/sha256.js";
 import { corrupt } from "./link-index.js";
 import { type Chunks, compress, type Member, smallMember, writeTar } from "./write-archive.js";
@@ -39,7 +45,8 @@ export function writePack(plan: PackPlan, readBlob: (blob: BlobRef) => Chunks): 
   const needs = parseManifest(manifestBytes)
     .links.slice(0, omitted)
     .map((link) => link.id);
-  const labels = { tag, description, base_image };
+  const bare = bareTagOf(tag);
+  const labels = { tag: bare, versioned_tag: bare === tag ? undefined : tag, description, base_image };
   const toml = {
     forkd_pack_version: PACK_VERSION,
     ...labels,
@@ -53,7 +60,7 @@ export function writePack(plan: PackPlan, readBlob: (blob: BlobRef) => Chunks): 
     artifactType: MEDIA_TYPES.snapshot,
     digest,
     size: manifestBytes.length,
-    annotations: { "org.opencontainers.image.ref.name": tag },
+    annotations: { "org.opencontainers.image.ref.name": bare },
   };
   const index = {
     schemaVersion: 2,

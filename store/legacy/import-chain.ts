@@ -3,7 +3,7 @@ import { dirname, join, resolve } from "node:path";
 import { ForkdError } from "../../schemas/errors.js";
 import { MAX_DEPTH } from "../../schemas/manifest.js";
 import type { WorkOptions } from "../../schemas/progress.js";
-import { isLocalTag } from "../../schemas/reference.js";
+import { isBareTag } from "../../schemas/reference.js";
 import { groupOf } from "../format/link-index.js";
 import { type Holder, keysOf } from "../local/holds.js";
 import { getTag } from "../local/tags.js";
@@ -61,7 +61,7 @@ export async function findChain(
         `whose ${MEMORY} does not match parent_content_hash: it is not the one that this link was made from`,
       );
     };
-    if (!isLocalTag(tag)) throw refuse("which is not a valid tag");
+    if (!isBareTag(tag)) throw refuse("which is not a valid tag");
 
     const sibling = join(dirname(path), tag);
     if (!existsSync(join(sibling, MEMORY))) {

@@ -6,7 +6,7 @@ import type { Recipe } from "../../schemas/recipe.js";
 import { countPages, depthOf, type PageKind } from "../format/link-index.js";
 import { type ChainLink, loadChain } from "../read/chain.js";
 import type { Layout } from "./layout.js";
-import { listTags, type TagSummary } from "./tag-files.js";
+import { listTags, type TagSummary, withoutLatest } from "./tag-files.js";
 import { getTag } from "./tags.js";
 
 export interface LinkDetail {
@@ -46,7 +46,8 @@ export interface SnapshotDetail extends Omit<TagSummary, "links" | "blobs"> {
   links: LinkDetail[];
 }
 
-export async function describe(layout: Layout, name: string): Promise<SnapshotDetail> {
+export async function describe(layout: Layout, typed: string): Promise<SnapshotDetail> {
+  const name = withoutLatest(typed);
   const snapshot = await getTag(layout, name);
   const tags = listTags(layout).sort((a, b) => (a.tag < b.tag ? -1 : 1));
   const summary = tags.find(({ tag }) => tag === name);
@@ -61,7 +62,7 @@ export async function describe(layout: Layout, name: string): Promise<SnapshotDe
   const taggedAncestors = (links: Digest[]): Digest[] =>
     links.slice(0, -1).filter((id) => namesByHead.has(id));
 
-  const { links, blobs, ...facts } = summary;
+  const { links, blobs, bases, ...facts } = summary;
   const ancestors = taggedAncestors(links).map((id) => namesByHead.get(id)?.[0] as string);
   const head = machineLinks(snapshot.links).slice(-1);
   const sizeOf = (file: string): number => summary.files.find(({ name }) => name === file)?.size ?? 0;

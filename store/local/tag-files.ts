@@ -3,8 +3,15 @@ import { join } from "node:path";
 import { type Digest, isDigest } from "../../schemas/digest.js";
 import { ForkdError, hasErrno } from "../../schemas/errors.js";
 import type { BlobRef } from "../../schemas/manifest.js";
+import { localTagOf } from "../../schemas/reference.js";
 import { faultInBlob } from "./blobs.js";
 import type { Layout } from "./layout.js";
+
+/** A tag that a snapshot was made from, and the last link that it had then. */
+export interface Base {
+  tag: string;
+  link: Digest;
+}
 
 /** A tag as its own file and the sizes of its blobs show it. */
 export interface TagSummary {
@@ -22,6 +29,8 @@ export interface TagSummary {
   links: Digest[];
   blobs: BlobRef[];
   files: { name: string; size: number }[];
+  /** @internal */
+  bases?: Base[];
 }
 
 const SUFFIX = ".json";
@@ -39,14 +48,27 @@ export interface TagFile {
   files: { name: string; size: number }[];
   chain_depth: number;
   has_platform: boolean;
+  /** Root first. Release 1.0.0 wrote none, and ignores them. */
+  bases?: Base[] | undefined;
 }
 
 /** The name stays readable where it fits, so that a damaged file still says whose it was. */
-export async function tagPath(layout: Layout, name: string): Promise<string> {
+export async function tagPath(layout: Layout, typed: string): Promise<string> {
+  const name = withoutLatest(typed);
   const escaped = encodeURIComponent(name);
   if (escaped.length <= MAX_PLAIN_NAME) return join(layout.tags, escaped + SUFFIX);
   const { sha256 } = await import("../../schemas/sha256.js");
   return join(layout.tags, `long-${sha256(name).toString("hex")}${SUFFIX}`);
+}
+
+/** `small:latest` and `small` are one tag. A reference keeps its version. */
+export function withoutLatest(name: string): string {
+  return (name.endsWith(":latest") && localTagOf(name)) || name;
+}
+
+/** Reads no file, and so does not know the few names that are too long for one. */
+export function tagNames(layout: Layout): string[] {
+  return tagPaths(layout).map(nameIn);
 }
 
 export function tagPaths(layout: Layout): string[] {
@@ -71,7 +93,8 @@ export function readTagFile(path: string): TagFile | undefined {
     [tag.created_at_unix, tag.chain_depth].every(Number.isInteger) &&
     [tag.links, tag.blobs, tag.files].every(Array.isArray) &&
     tag.blobs.every((blob) => isDigest(blob?.digest)) &&
-    tag.files.every((file) => Number.isInteger(file?.size))
+    tag.files.every((file) => Number.isInteger(file?.size)) &&
+    (tag.bases === undefined || (Array.isArray(tag.bases) && tag.bases.every((base) => isDigest(base?.link))))
   ) {
     return tag;
   }
@@ -101,13 +124,14 @@ export function summarize(layout: Layout, path: string): TagSummary | undefined 
     return { tag: nameIn(path), ...unknown, status: "failed", bootable: false, warning: error.message };
   }
   if (!tag) return undefined;
-  const { name, digest, created_at_unix, links, blobs, files, chain_depth, has_platform } = tag;
+  const { name, digest, created_at_unix, links, blobs, files, chain_depth, has_platform, bases } = tag;
   const fault = blobs.map((blob) => faultInBlob(layout, blob)).find(Boolean);
   return {
     ...{ tag: name, digest, created_at_unix, links, blobs, files, chain_depth },
     status: fault ? "failed" : "ready",
     bootable: has_platform && !fault,
     ...(fault && { warning: fault }),
+    ...(bases && { bases }),
   };
 }
 

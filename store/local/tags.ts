@@ -1,4 +1,5 @@
 import { unlink } from "node:fs/promises";
+import { isDeepStrictEqual } from "node:util";
 import { ForkdError, hasErrno } from "../../schemas/errors.js";
 import { blobsOf, machineLinks } from "../../schemas/manifest.js";
 import type { WorkOptions } from "../../schemas/progress.js";
@@ -15,10 +16,20 @@ import { syncPath, temporaryPath, writeDurably } from "./durable.js";
 import { keysOf, withHolder } from "./holds.js";
 import type { Layout } from "./layout.js";
 import { withLock } from "./locks.js";
-import { damagedTag, readTagFile, type TagFile, tagPath } from "./tag-files.js";
+import {
+  type Base,
+  damagedTag,
+  readTagFile,
+  summarize,
+  type TagFile,
+  tagPath,
+  withoutLatest,
+} from "./tag-files.js";
 
 export interface ReplaceOptions extends WorkOptions {
   replace?: boolean | undefined;
+  /** @internal What the snapshot was made from. By default a tag keeps its own, while its last link stays. */
+  bases?: Base[] | undefined;
 }
 
 export type SetTagOptions = ReadOptions & ReplaceOptions;
@@ -37,10 +48,11 @@ export function snapshotIn(path: string): Snapshot | undefined {
 
 export async function setTag(
   layout: Layout,
-  name: string,
+  typed: string,
   given: Snapshot,
   options: SetTagOptions,
 ): Promise<void> {
+  const name = withoutLatest(typed);
   checkTagName(name);
   // The bytes are what the tag keeps, so they are what gets checked.
   const snapshot = parseSnapshot(given.manifestBytes);
@@ -85,8 +97,11 @@ export async function setTag(
     const write = async (): Promise<void> => {
       // An earlier attempt may have renamed a blob or this tag, and then failed to flush its folder.
       await syncPath(layout.blobs);
-      if (isSet()) return syncPath(layout.tags);
-      await writeDurably(path, JSON.stringify(tag), temporaryPath(holder.scratch));
+      const old = summarize(layout, path);
+      const kept = old?.links.at(-1) === links.at(-1) ? old?.bases : undefined;
+      const bases = options.bases?.filter((base) => base.tag !== name) ?? kept;
+      if (isSet() && isDeepStrictEqual(bases ?? [], kept ?? [])) return syncPath(layout.tags);
+      await writeDurably(path, JSON.stringify({ ...tag, bases }), temporaryPath(holder.scratch));
       handOver(path, layout.access);
     };
     await withLock(layout, `tag ${name}`, write, options.signal);

@@ -1,6 +1,6 @@
 import { open, rm } from "node:fs/promises";
 import type { RegistryOptions } from "../../registry/settings.js";
-import { isLocalTag, parseReference } from "../../schemas/reference.js";
+import { isBareTag, parseReference } from "../../schemas/reference.js";
 import { FrameMemory } from "../disk/frame-memory.js";
 import { type DiskMap, type FrameSource, mapDisk } from "../disk/snapshot-disk.js";
 import type { DecryptOptions } from "../encrypt/keys.js";
@@ -16,7 +16,7 @@ import type { Store } from "../open-store.js";
 import { loadChain } from "../read/chain.js";
 import type { Snapshot } from "../snapshot.js";
 import type { PlatformChoice } from "../transfer/choose-platform.js";
-import { candidateNames, noSuchTag } from "./find-tag.js";
+import { candidateNames, noSuchTag, tryHub } from "./find-tag.js";
 
 export interface DiskOptions extends RegistryOptions, DecryptOptions, PlatformChoice {
   /** Asks the registry even about a reference that was fetched. */
@@ -49,7 +49,7 @@ export async function withDisk<T>(
       return work(await storedDisk(store, reader, name, snapshot));
     });
   }
-  if (isLocalTag(typed.trim()) && !options.remote) throw noSuchTag(store, typed);
+  if (isBareTag(typed.trim()) && !options.remote) throw noSuchTag(store, typed, options.hub);
   const lease = await store.lease();
   return withRemoteDisk(store, lease, typed, options, work).finally(() => lease.close());
 }
@@ -89,7 +89,10 @@ async function withRemoteDisk<T>(
   const reference = parseReference(typed);
   const [{ repository }, { scratch }, { signal, onProgress }] = [reference, lease, options];
   return withRegistry(reference, options, async (registry) => {
-    const { name, snapshot, origin, encrypted } = await findRemote(registry, reference, scratch, options);
+    const find = () => findRemote(registry, reference, scratch, options);
+    const { name, snapshot, origin, encrypted } = await (options.remote
+      ? find()
+      : tryHub(store, typed, options.hub, find));
     await lease.hold(snapshot);
     if (encrypted) {
       // A ciphertext cannot be read by range.

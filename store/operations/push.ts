@@ -3,7 +3,13 @@ import type { PushRequest, TransferResult } from "../../schemas/daemon-api.js";
 import { ForkdError } from "../../schemas/errors.js";
 import { parseHubUrl, parseWebUrl, qualify } from "../../schemas/hub-url.js";
 import { packTagOf } from "../../schemas/pack.js";
-import { formatReference, isLocalTag, parseReference, type Reference } from "../../schemas/reference.js";
+import {
+  formatReference,
+  isBareTag,
+  localTagOf,
+  parseReference,
+  type Reference,
+} from "../../schemas/reference.js";
 import type { Encryption } from "../encrypt/keys.js";
 import type { Store } from "../open-store.js";
 import { screen } from "../scan/screen.js";
@@ -11,7 +17,7 @@ import type { Snapshot } from "../snapshot.js";
 import type { ConfirmExposure } from "../transfer/exposure.js";
 import { push } from "../transfer/index.js";
 import { type WebClient, withWebClient } from "../transfer/web-client.js";
-import { findTag } from "./find-tag.js";
+import { findTag, noSuchTag } from "./find-tag.js";
 
 /** These two may ask the user, and so take the place of the request's `recipients` and `confirm_exposure`. */
 interface Options extends RegistryOptions {
@@ -41,7 +47,10 @@ async function pushToUrl(
   options: Options,
 ): Promise<TransferResult> {
   if (request.tag === undefined)
-    throw misuse("a push to a URL needs --tag", "`forkd images` lists the tags.");
+    throw misuse(
+      "a push to a URL needs --tag, or the snapshot before the URL",
+      "`forkd images` lists the tags.",
+    );
   if (request.add_platform)
     throw misuse(
       "--add-platform is for a hub or a registry",
@@ -78,7 +87,7 @@ async function pushToRegistry(store: Store, request: PushRequest, options: Optio
     });
   const target = qualify(parseReference(request.reference), parseHubUrl(options.hub));
   const { name, snapshot } = await (tag === undefined
-    ? guessSource(store, target)
+    ? guessSource(store, target, options.hub)
     : findTag(store, tag, options.hub));
   const { uploadedBytes, reusedBytes, ...pushed } = await push(store, snapshot, request.reference, {
     ...options,
@@ -92,19 +101,26 @@ async function pushToRegistry(store: Store, request: PushRequest, options: Optio
 }
 
 /** Without --tag, two names could be meant. Pushing the wrong one would roll the hub back, so they must agree. */
-async function guessSource(store: Store, target: Reference): Promise<{ name: string; snapshot: Snapshot }> {
+async function guessSource(
+  store: Store,
+  target: Reference,
+  hub: string | undefined,
+): Promise<{ name: string; snapshot: Snapshot }> {
   const pulledName = formatReference(target);
-  const name = target.repository.split("/").at(-1) ?? "";
+  const bare = target.repository.split("/").at(-1) ?? "";
+  const versioned = localTagOf(`${bare}:${target.version}`);
+  const name = versioned && (await store.summarizeTag(versioned)) ? versioned : bare;
   const [local, pulled] = await Promise.all([
-    isLocalTag(name) ? store.getTag(name) : undefined,
+    isBareTag(bare) ? store.getTag(name) : undefined,
     store.getTag(pulledName),
   ]);
-  const hint = "Say which snapshot to push with --tag; `forkd images` lists them.";
+  const hint =
+    "Say which snapshot to push: `forkd push SNAPSHOT REFERENCE`, or --tag. `forkd images` lists them.";
   if (local && pulled && local.digest !== pulled.digest)
     throw misuse(`the tags ${name} and ${pulledName} name different snapshots`, hint);
   if (local) return { name, snapshot: local };
   if (pulled) return { name: pulledName, snapshot: pulled };
-  throw new ForkdError("FORKD_NO_SUCH_TAG", `there is no tag ${name} in ${store.home}`, { hint });
+  throw new ForkdError("FORKD_NO_SUCH_TAG", noSuchTag(store, versioned ?? bare, hub).message, { hint });
 }
 
 function misuse(message: string, hint: string): ForkdError {

@@ -1,6 +1,8 @@
 import type { RemoveRequest, RemoveResult } from "../../schemas/daemon-api.js";
 import { asForkdError, ForkdError } from "../../schemas/errors.js";
+import { parseHubUrl } from "../../schemas/hub-url.js";
 import { isStateTag } from "../../schemas/state-tags.js";
+import { isTagPattern, matchesTagPattern } from "../../schemas/tag-pattern.js";
 import type { TagSummary } from "../local/tag-files.js";
 import type { Store } from "../open-store.js";
 import type { Snapshot } from "../snapshot.js";
@@ -17,7 +19,8 @@ export async function removeTags(store: Store, options: RemoveOptions): Promise<
   const tags = await store.listTags();
   const names = new Set<string>();
   const failed: RemoveResult["failed"] = [];
-  for (const typed of options.tags) {
+  const stored = tags.map(({ tag }) => tag);
+  for (const typed of expandPatterns(options.tags, stored, options.hub)) {
     try {
       const selected = select(store, tags, typed, options);
       for (const name of selected) options.check?.(name);
@@ -46,6 +49,16 @@ export async function removeTags(store: Store, options: RemoveOptions): Promise<
   }
 }
 
+/** Puts the names that a pattern matches in its place, if there are any. None matches a paused sandbox's state. */
+export function expandPatterns(typed: string[], stored: string[], hub: string | undefined): string[] {
+  return typed.flatMap((each) => {
+    if (!isTagPattern(each)) return each;
+    const { host } = parseHubUrl(hub);
+    const matches = stored.filter((tag) => !isStateTag(tag) && matchesTagPattern(tag, each, host));
+    return matches.length > 0 ? matches : each;
+  });
+}
+
 /** Descendants come first. */
 function select(
   store: Store,
@@ -54,8 +67,16 @@ function select(
   { cascade, force, hub }: RemoveOptions,
 ): string[] {
   const named = (name: string): TagSummary | undefined => tags.find(({ tag }) => tag === name);
-  const target = named(typed) ?? [...candidateNames(typed, hub)].map(named).find(Boolean);
-  if (!target) throw noSuchTag(store, typed);
+  if (isTagPattern(typed)) {
+    throw new ForkdError("FORKD_NO_SUCH_TAG", `no tag in ${store.home} matches ${typed}`, {
+      hint: "List the tags with `forkd images`.",
+    });
+  }
+  const candidates = named(typed) ? [typed] : [...candidateNames(typed, hub)];
+  // To release 1.0.0, `small:latest` was only the copy that it had fetched. Its scripts must not remove `small`.
+  if (typed.trim().endsWith(":latest")) candidates.reverse();
+  const target = candidates.map(named).find(Boolean);
+  if (!target) throw noSuchTag(store, typed, hub);
   if (isStateTag(target.tag) && !force) {
     throw new ForkdError("FORKD_IN_USE", `${target.tag} holds the state of a workspace or a paused sandbox`, {
       hint: "`forkd workspace delete` or `forkd kill` removes it with its owner. --force removes it alone.",

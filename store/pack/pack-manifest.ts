@@ -5,7 +5,7 @@ import { ForkdError } from "../../schemas/errors.js";
 import { formatBytes } from "../../schemas/format-bytes.js";
 import { digestSchema, MAX_DEPTH, MAX_LINKS } from "../../schemas/manifest.js";
 import { PACK_MANIFEST, PACK_VERSION } from "../../schemas/pack.js";
-import { isLocalTag } from "../../schemas/reference.js";
+import { isBareTag } from "../../schemas/reference.js";
 import { isFileName, MAX_FILE_BYTES, MAX_FILES } from "../format/link-index.js";
 import { MAX_SIGNATURE_BYTES, MAX_SIGNATURES } from "../format/signature.js";
 
@@ -29,7 +29,7 @@ const files = z.array(z.object({ path: fileName, size, sha256: sha256Schema })).
 const labels = { tag: z.string(), description: z.string().optional(), base_image: z.string().optional() };
 
 const legacyLinkSchema = z.object({
-  tag: z.string().refine(isLocalTag, "expected a tag"),
+  tag: z.string().refine(isBareTag, "expected a tag"),
   parent_tag: z.string().optional(),
   parent_content_hash: sha256Schema.optional(),
   files,
@@ -49,6 +49,8 @@ const legacySchema = z.object({
 const currentSchema = z.object({
   forkd_pack_version: z.literal(PACK_VERSION),
   ...labels,
+  /** Takes the place of `tag`, which has no version so that 1.0.0 can use it. */
+  versioned_tag: z.string().optional(),
   manifest: digestSchema,
   needs: z.array(digestSchema).max(MAX_LINKS).default([]),
   signatures: z.array(z.string().max(MAX_SIGNATURE_BYTES)).max(MAX_SIGNATURES).default([]),

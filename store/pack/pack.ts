@@ -5,7 +5,7 @@ import { pipeline } from "node:stream/promises";
 import { ForkdError } from "../../schemas/errors.js";
 import { type BlobRef, blobsOf, type Manifest, machineLinks } from "../../schemas/manifest.js";
 import { meter } from "../../schemas/meter.js";
-import { type PackFormat, packFileName } from "../../schemas/pack.js";
+import { bareTagOf, type PackFormat, packFileName } from "../../schemas/pack.js";
 import type { WorkOptions } from "../../schemas/progress.js";
 import { sha256 } from "../../schemas/sha256.js";
 import type { Encryption } from "../encrypt/keys.js";
@@ -78,6 +78,7 @@ export async function packTo(
       return writeLegacyPack(holder, {
         ...options,
         ...labels,
+        tag: bareTagOf(tag),
         snapshot,
         format,
         writeSidecar: isFile && !options.isSingleFile ? writeSidecar : undefined,

@@ -94,7 +94,7 @@ export function receive(manifest: CurrentManifest, job: ReceiveJob): Receiver {
       await inParallel(blobs.values(), 4, (blob) =>
         store.blobs.adopt(paths.get(blob.digest) as string, blob),
       );
-      return [{ tag: manifest.tag, snapshot }];
+      return [{ tag: manifest.versioned_tag ?? manifest.tag, snapshot }];
     },
   };
 }

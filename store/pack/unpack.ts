@@ -3,7 +3,7 @@ import { type Digest, shortDigest } from "../../schemas/digest.js";
 import { ForkdError } from "../../schemas/errors.js";
 import { PACK_VERSION, type PackFormat } from "../../schemas/pack.js";
 import type { WorkOptions } from "../../schemas/progress.js";
-import { isLocalTag } from "../../schemas/reference.js";
+import { localTagOf } from "../../schemas/reference.js";
 import type { DecryptOptions } from "../encrypt/keys.js";
 import { receiveLegacy } from "../legacy/receive-legacy.js";
 import { temporaryPath } from "../local/durable.js";
@@ -60,7 +60,8 @@ export async function unpackHeld(
     // The receiver holds all else to this digest. forkd 0.5 has no signatures.
     const [digest, signatures] = isLegacy ? [undefined, []] : [manifest.manifest, manifest.signatures];
     signedBy = rule && enforce(rule, source.label, digest, signatures);
-    const tag = options.tag ?? ownTag((isLegacy && manifest.chain.at(-1)?.tag) || manifest.tag, source.label);
+    const own = (isLegacy ? manifest.chain.at(-1)?.tag : manifest.versioned_tag) ?? manifest.tag;
+    const tag = options.tag ?? ownTag(own, source.label);
     if (isLegacy) return receiveLegacy(manifest, { ...options, store, lease, arrived, source });
     const accept = async (snapshot: Snapshot): Promise<void> => {
       if (!force) await checkFree(store, { tag, snapshot });
@@ -108,7 +109,7 @@ export async function unpackHeld(
 
 /** A pack may not name a reference, or it could pose as what a hub holds. */
 function ownTag(tag: string, label: string): string {
-  if (isLocalTag(tag)) return tag;
+  if (localTagOf(tag) === tag) return tag;
   throw new ForkdError(
     "FORKD_BAD_REFERENCE",
     `${label} calls its snapshot ${quoted(tag)}, which is not a valid tag`,

@@ -37,7 +37,9 @@ export async function signRemote(
   const { repository, version } = reference;
   return withRegistry(reference, options, async (registry) => {
     const name = formatReference({ ...reference, host: registry.host });
-    const top = await registry.getManifest(repository, version);
+    const top = await registry.getManifest(repository, version).catch(async (error) => {
+      throw await registry.explainMissing(reference, error);
+    });
     const entries = readPlatformIndex(top.bytes);
     for (const entry of entries ?? [])
       checkEntry(entry, (await registry.getManifest(repository, entry.digest)).bytes);

@@ -35,7 +35,9 @@ export async function chooseManifest(
   choice: PlatformChoice,
 ): Promise<ChosenManifest> {
   const { repository, version } = reference;
-  const top = await registry.getManifest(repository, version);
+  const top = await registry.getManifest(repository, version).catch(async (error) => {
+    throw await registry.explainMissing(reference, error);
+  });
   const entries = readPlatformIndex(top.bytes);
   if (!entries) return top;
   const entry = await chooseEntry(formatReference({ ...reference, host: registry.host }), entries, choice);

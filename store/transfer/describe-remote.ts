@@ -81,9 +81,10 @@ async function askCatalogue(
   const remote = { ...reference, host: registry.host };
   const ask = (version: string) => {
     const path = `repositories/${reference.repository}/-/snapshots/${version}`;
-    return callHub(registry, { method: "GET", path, answer: snapshotInfoSchema }).catch((error) => {
+    return callHub(registry, { method: "GET", path, answer: snapshotInfoSchema }).catch(async (error) => {
       if (!hasStatus(error, 404)) throw error;
-      if (!error.ociCodes.includes("NOT_FOUND")) throw noSuchManifest(remote, error);
+      if (!error.ociCodes.includes("NOT_FOUND"))
+        throw await registry.explainMissing(reference, noSuchManifest(remote, error));
       return undefined;
     });
   };

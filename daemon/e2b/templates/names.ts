@@ -1,12 +1,12 @@
 // How E2B's names of templates become tags of the store.
 
 import { type ErrorCode, ForkdError } from "../../../schemas/errors.js";
-import { isLocalTag } from "../../../schemas/reference.js";
+import { isBareTag } from "../../../schemas/reference.js";
 import { isStateTag } from "../../../schemas/state-tags.js";
 import { HttpError } from "../../../server/errors.js";
 import { packagePath } from "../../../store/package-root.js";
 
-/** A tag of the store cannot hold the colon of `name:version`. */
+/** Keeps E2B's versions, where `default` is the plain name, apart from the store's, where `latest` is. */
 const SEPARATOR = "__";
 export const DEFAULT_VERSION = "default";
 /** A hub does not tell a stranger whether a repository is missing or private. */
@@ -30,7 +30,7 @@ function join(name: string, version = DEFAULT_VERSION): string {
 /** The tag that a build, or `assign_tags`, writes. */
 export function tagOf(name: string, version?: string): string {
   const tag = join(name, version);
-  if (isLocalTag(tag) && version !== "" && !isStateTag(tag)) return tag;
+  if (isBareTag(tag) && version !== "" && !isStateTag(tag)) return tag;
   throw new HttpError(
     400,
     `${JSON.stringify(tag)} cannot name a template. With its tag, a name has up to 62 letters, digits, dots, dashes and underscores`,
@@ -61,7 +61,7 @@ export async function withTemplate<T>(
   const { name, version } = splitName(typed);
   const names = DEFAULT_TEMPLATES.get(join(name, version)) ?? [version === DEFAULT_VERSION ? name : typed];
   const local =
-    names.length > 1 ? names : [join(name, version)].filter((tag) => tag !== typed && isLocalTag(tag));
+    names.length > 1 ? names : [join(name, version)].filter((tag) => tag !== typed && isBareTag(tag));
   const tries = [
     ...local.map((each) => [each, "never"] as const),
     ...names.map((each) => [each, "missing"] as const),
@@ -84,7 +84,7 @@ export async function withTemplate<T>(
 export function notFound(typed: string, reason: string): HttpError {
   const { name, version } = splitName(typed);
   const tag = join(name, version);
-  const hint = isLocalTag(tag)
+  const hint = isBareTag(tag)
     ? `Make it with \`forkd build DIR --tag ${tag}\``
     : `Make it with \`forkd build DIR --tag NAME\` and \`forkd push --tag NAME ${typed}\`. A private one needs the daemon's hub token`;
   return new HttpError(404, `template '${typed}' not found: ${reason}. ${hint}`);
