@@ -79,7 +79,8 @@ export async function startEmulatedHost(scratch: string, kernel: Kernel): Promis
 
 function machineArguments(): string[] {
   return [
-    ["-machine", "microvm,pcie=off,rtc=off", "-accel", "tcg"],
+    // Each child adds 2 MiB of translated code, which QEMU drops only when this cache is full: by default at 1 GiB.
+    ["-machine", "microvm,pcie=off,rtc=off", "-accel", "tcg,tb-size=256"],
     // One CPU: with two, nested guests have been seen to stall.
     ["-cpu", process.env.FORKD_EMULATED_CPU?.trim() || "max,-la57", "-smp", "1", "-m", String(memoryMib())],
     ["-nodefaults", "-no-user-config", "-display", "none", "-no-reboot", "-serial", "stdio"],

@@ -50,6 +50,8 @@ describe("a build", () => {
       await linksOf("py-base"),
       await linksOf("middle"),
     ]);
+    const { bases } = await engine.store.summarizeTag("app");
+    expect(bases.map(({ tag }) => tag)).toEqual(["py-base", "middle"]);
     expect([await text(), await linksOf("app.partial")]).toEqual(["'one'", undefined]);
   });
 
@@ -128,8 +130,12 @@ describe("the Node.js recipe", () => {
     const env = { FORKD_HOME: tempDir() };
     await forkdOk(["unpack", file], env);
     const code = '[digest("abc").slice(0, 8), require("fs").readFileSync("/usr/bin/node").length].join()';
-    const { stdout, stderr } = await forkdOk(["fork", "--tag", "node", "--eval", code], env);
-    expect(stdout).toContain(`ba7816bf,${statSync(process.execPath).size}`);
+    const task = `console.log(process.env.FORKD_INDEX, process.env.FORKD_INPUT); return ${code}`;
+    const input = `'"\\n é🙂`;
+    const { stdout, stderr } = await forkdOk(["fork", "node", "--inputs", "-", "--eval", task], env, {
+      input,
+    });
+    expect(stdout).toBe(`0: 0 ${input}\n0: 'ba7816bf,${statSync(process.execPath).size}'\n`);
     expect(stderr).not.toContain("Booting");
   });
 });
