@@ -58,7 +58,7 @@ const GROUPS: Record<string, Record<string, () => Promise<CommandModule>>> = {
     cat: () => import("./commands/cat.js"),
     diff: () => import("./commands/diff.js"),
   },
-  "Keep them safe:": {
+  "Scan, sign and encrypt them:": {
     scan: () => import("./commands/scan.js"),
     sign: () => import("./commands/sign.js"),
     trust: () => import("./commands/trust.js"),
@@ -83,6 +83,7 @@ const GROUPS: Record<string, Record<string, () => Promise<CommandModule>>> = {
     hub: () => import("./commands/hub.js"),
   },
   "About forkd:": {
+    environment: () => import("./commands/environment.js"),
     version: () => import("./commands/version.js"),
     completion: () => import("./commands/completion.js"),
   },
@@ -90,6 +91,12 @@ const GROUPS: Record<string, Record<string, () => Promise<CommandModule>>> = {
 
 /** Docker's names for our commands. */
 const ALIASES: Record<string, string> = { ls: "ps", kill: "rm" };
+
+const OVERVIEW = [
+  "A snapshot is a stopped VM: its memory, disk and CPU state. It is a chain of links, and each link holds what one step changed. A child is a VM forked from a snapshot. A sandbox is a child that the daemon keeps running.",
+  "A snapshot is named by a local tag, name[:version], or by a reference on a hub, [host/]owner/name[:version]. The version defaults to latest. A name with no owner is a local tag, or else is looked for in the hub's library/.",
+  "Start with `forkd doctor` and `forkd quickstart`. `forkd COMMAND --help` explains each command.",
+];
 
 /** Loads only the command that was `typed`, to start quickly, or all of them if there is no such command. */
 export async function buildProgram(typed?: string): Promise<Command> {
@@ -110,6 +117,8 @@ export async function buildProgram(typed?: string): Promise<Command> {
       define(command, buildProgram);
     }
   }
-  if (!isKnown) (await import("./near-misses.js")).explainNearMisses(program);
+  if (isKnown) return program;
+  (await import("./near-misses.js")).explainNearMisses(program);
+  (await import("./terminal/help.js")).addNotes(program, ...OVERVIEW);
   return program;
 }

@@ -6,6 +6,7 @@ import { formatBytes } from "../../schemas/format-bytes.js";
 import { hubOption, integerIn, jsonOption } from "../options/common.js";
 import { ignoreLegacyFlags } from "../options/legacy-flags.js";
 import { FORKED_SNAPSHOT, optionalOperand } from "../options/operands.js";
+import { addVariables } from "../terminal/help.js";
 import { addExamples, printJson, printLine } from "../terminal/output.js";
 import { showProgress } from "../terminal/progress.js";
 
@@ -26,17 +27,25 @@ export function define(command: Command): void {
     )
     .argument("[snapshot]", FORKED_SNAPSHOT)
     .addOption(
-      new Option("--probe", "fork the tiny probe guest, which measures the monitor alone").conflicts("tag"),
+      new Option(
+        "--probe",
+        "fork a tiny built-in guest, to measure forkd's own cost without Linux",
+      ).conflicts("tag"),
     )
     .option("--tag <snapshot>", "the same as the argument")
     .option("-n, --n <count>", "how many children", integerIn(1, 10_000), 100)
-    .option("--dirty-mib <mib>", "what the guest changes before it is branched", integerIn(0, 2048), 10)
+    .option(
+      "--dirty-mib <mib>",
+      "how much memory the guest changes before it is stored as a snapshot",
+      integerIn(0, 2048),
+      10,
+    )
     .addOption(
       new Option("--mem-size-mib <mib>", "the probe guest's memory")
         .argParser(integerIn(128, 2 ** 20))
         .conflicts("tag"),
     )
-    .option("--rounds <count>", "how often; the median is reported", integerIn(1, 1000), 5)
+    .option("--rounds <count>", "how many times to measure; the median is reported", integerIn(1, 1000), 5)
     .addOption(hubOption())
     .addOption(jsonOption())
     .action(async (typed: string | undefined, flags: Flags) => {
@@ -62,7 +71,8 @@ export function define(command: Command): void {
       else printFigures(figures);
     });
   ignoreLegacyFlags(command, "--daemon-url", "--daemon-token", "--per-child-netns");
-  addExamples(command, "forkd bench --tag py-pandas --n 10", "forkd bench --probe --n 100 --json");
+  addVariables(command, "store", "hub", "pull", "guests");
+  addExamples(command, "forkd bench py-pandas --n 10", "forkd bench --probe --n 100 --json");
 }
 
 function printFigures({ exec, branch, ...forks }: BenchFigures): void {

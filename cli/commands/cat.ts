@@ -1,15 +1,21 @@
 import { once } from "node:events";
 import type { Command } from "commander";
 import { addDiskOptions, type DiskFlags, onDisk, SNAPSHOT_ARGUMENT } from "../options/disk.js";
+import { addNotes, addVariables } from "../terminal/help.js";
 import { addExamples, printable } from "../terminal/output.js";
 
 export function define(command: Command): void {
   command
-    .description("print a file of a snapshot's disk, with no guest")
-    .argument("<tag>", SNAPSHOT_ARGUMENT)
+    .description("print a file from a snapshot's disk")
+    .argument("<snapshot>", SNAPSHOT_ARGUMENT)
     .argument("<path>", "a regular file, or a symbolic link to one")
     .action(run);
   addDiskOptions(command);
+  addNotes(
+    command,
+    "No VM is started, so this needs no KVM. It sees only the disk, and not what a guest keeps in memory.",
+  );
+  addVariables(command, "store", "hub", "pull");
   addExamples(command, "forkd cat py-pandas /etc/os-release", "forkd cat demo/py-pandas /usr/bin/env > env");
 }
 

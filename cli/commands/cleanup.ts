@@ -3,14 +3,16 @@ import { tmpdir } from "node:os";
 import type { Command } from "commander";
 import { formatBytes } from "../../schemas/format-bytes.js";
 import { jsonOption } from "../options/common.js";
+import { addVariables } from "../terminal/help.js";
 import { addExamples, printJson, printLine, printTable } from "../terminal/output.js";
 
 export function define(command: Command): void {
   command
-    .description("list what interrupted runs left behind, ours and forkd 0.5's, and with --yes remove it")
+    .description("list or remove what interrupted runs left behind, forkd 0.5's too")
     .option("-y, --yes", "remove what is listed, unless a process uses it")
     .addOption(jsonOption())
     .action(run);
+  addVariables(command, "store");
   addExamples(command, "forkd cleanup", "forkd cleanup --yes");
 }
 

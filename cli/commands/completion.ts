@@ -1,4 +1,5 @@
 import { Argument, type Command, Option } from "commander";
+import { addNotes } from "../terminal/help.js";
 import { addExamples, printLines } from "../terminal/output.js";
 
 export function define(command: Command, wholeProgram: () => Promise<Command>): void {
@@ -7,6 +8,7 @@ export function define(command: Command, wholeProgram: () => Promise<Command>): 
     .addArgument(new Argument("[shell]", "the shell (default: from SHELL)").choices(["bash", "zsh"]))
     .addOption(new Option("--tags", "list the local tags, as the scripts do").hideHelp())
     .action(async (shell, { tags }) => (tags ? printTags() : printScript(await wholeProgram(), shell)));
+  addNotes(command, "Load it from your shell's start-up file. In zsh, do that after compinit.");
   addExamples(
     command,
     "source <(forkd completion bash)",

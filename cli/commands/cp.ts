@@ -4,6 +4,7 @@ import { connect } from "../daemon/connect.js";
 import { copyIn } from "../daemon/copy-in.js";
 import { copyOut } from "../daemon/copy-out.js";
 import { addDaemonOptions, type DaemonFlags } from "../daemon/options.js";
+import { addNotes, addVariables } from "../terminal/help.js";
 import { addExamples, printJson } from "../terminal/output.js";
 
 export function define(command: Command): void {
@@ -25,5 +26,10 @@ export function define(command: Command): void {
       else await copyIn(files, source, path || ".", flags.user);
       if (flags.json) printJson({ source, destination });
     });
+  addNotes(
+    command,
+    "A file goes into the destination if that is a folder. Copying out never writes through a symbolic link, and drops setuid bits.",
+  );
+  addVariables(command, "daemon");
   addExamples(command, "forkd cp ./app sb-1f2e3d4c5b6a:/opt/app", "forkd cp sb-1f2e3d4c5b6a:/tmp/plot.png .");
 }

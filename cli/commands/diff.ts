@@ -11,18 +11,24 @@ import {
   SNAPSHOT_ARGUMENT,
   warnOfTruncation,
 } from "../options/disk.js";
+import { addNotes, addVariables } from "../terminal/help.js";
 import { addExamples, printJson, printLine, printTable } from "../terminal/output.js";
 
 const LETTERS = { added: "A", removed: "D", modified: "M" };
 
 export function define(command: Command): void {
   command
-    .description("compare the files and packages on two snapshots' disks, with no guest")
+    .description("compare the files and packages on two snapshots' disks")
     .argument("<tag-before>", SNAPSHOT_ARGUMENT)
-    .argument("<tag-after>", "another")
+    .argument("<tag-after>", "the snapshot to compare it with")
     .addOption(jsonOption())
     .action(run);
   addDiskOptions(command);
+  addNotes(
+    command,
+    "Each line starts with A for added, D for removed or M for modified. No VM is started, so this needs no KVM. It sees only the disk, and not what a guest keeps in memory.",
+  );
+  addVariables(command, "store", "hub", "pull");
   addExamples(command, "forkd diff py-numpy py-pandas", "forkd diff demo/app:v1 demo/app:v2 --json");
 }
 

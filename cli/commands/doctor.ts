@@ -2,6 +2,7 @@ import type { Command } from "commander";
 import type { FullReport } from "../../runtime/doctor/full-report.js";
 import { jsonOption } from "../options/common.js";
 import { stopSignal } from "../options/serving.js";
+import { addNotes, addVariables } from "../terminal/help.js";
 import { addExamples, printable, printJson, printLine } from "../terminal/output.js";
 import { showProgress } from "../terminal/progress.js";
 
@@ -18,7 +19,7 @@ type Report = Omit<FullReport, "system"> & Partial<FullReport>;
 
 export function define(command: Command): void {
   command
-    .description("say which route guests take on this host, and what is missing")
+    .description("check whether and how this host can run guests, and say what is missing")
     .option(
       "--full",
       "also bake, fork and branch a small Linux guest, and describe the host for a bug report",
@@ -30,6 +31,11 @@ export function define(command: Command): void {
       if (flags.json) printJson(report);
       else printReport(report);
     });
+  addNotes(
+    command,
+    "Guests run directly on KVM if the CPU has VT-x or AMD-V. Otherwise they run in the emulated host, inside QEMU, many times slower. The exit code is 1 if a check fails.",
+  );
+  addVariables(command, "store", "bake", "guests");
   addExamples(command, "forkd doctor", "forkd doctor --full >report.txt");
 }
 

@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import { connect } from "../daemon/connect.js";
 import { addDaemonOptions, type DaemonFlags } from "../daemon/options.js";
+import { addNotes, addVariables } from "../terminal/help.js";
 import { addExamples, printJson, printLine } from "../terminal/output.js";
 
 export function define(command: Command): void {
@@ -8,6 +9,11 @@ export function define(command: Command): void {
     .description("move the sandboxes of a fleet's node to the others")
     .argument("[node]", "its id (default: the daemon that gets the request)")
     .action(drain);
+  addNotes(
+    command,
+    "The node starts no more sandboxes, pauses those that it has, and other nodes resume them. It goes on forwarding requests until it is stopped. The exit code is 1 if any sandbox stays there.",
+  );
+  addVariables(command, "daemon");
   addExamples(command, "forkd drain", "forkd drain node-3f9a1c0b7e42");
 }
 

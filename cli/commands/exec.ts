@@ -8,6 +8,7 @@ import { envOf, envOption } from "../options/env.js";
 import { refuseGuestAddress } from "../options/legacy-flags.js";
 import { hintAtDashes } from "../options/operands.js";
 import { exitCodeOf } from "../terminal/exit-code.js";
+import { addNotes, addVariables } from "../terminal/help.js";
 import { addExamples, printable, printJson, printLine } from "../terminal/output.js";
 
 interface Flags extends DaemonFlags {
@@ -24,17 +25,26 @@ interface Flags extends DaemonFlags {
 export function define(command: Command): void {
   command
     .description("run a program in a sandbox, and exit with its code")
-    .argument("<id>", "the sandbox")
+    .argument("<id>", "a sandbox's id, the start of its id, or its name")
     .argument("<command...>", "a program and its arguments, after --")
-    .option("-i, --interactive", "pass on input from a terminal too, as from a pipe or file")
+    .option("-i, --interactive", "pass on input from a terminal too")
     .option("--no-stdin", "pass on no input")
     .option("-t, --tty", "give it a terminal")
     .option("-d, --detach", "leave it running, and print its process id")
     .addOption(envOption())
-    .option("-w, --cwd <folder>", "where it starts")
-    .option("-u, --user <user>", "who it runs as")
-    .option("--timeout-secs <seconds>", "0 for none (default: 30, or none with -t or -d)", integerIn(0, 1e6));
+    .option("-w, --cwd <folder>", "the command's working folder")
+    .option("-u, --user <user>", "the guest's user to run it as")
+    .option(
+      "--timeout-secs <seconds>",
+      "the time limit; 0 for none (default: 30, or none with -t or -d)",
+      integerIn(0, 1e6),
+    );
   addDaemonOptions(refuseGuestAddress(hintAtDashes(command))).action(exec);
+  addNotes(
+    command,
+    "There is no shell unless you start one. Input from a pipe or a file is passed on. The exit code is 128+N after signal N, 124 at the time limit, and 127 if the program is missing.",
+  );
+  addVariables(command, "daemon");
   addExamples(
     command,
     "forkd exec $id -- uname -a",

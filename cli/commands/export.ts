@@ -2,13 +2,15 @@ import { resolve } from "node:path";
 import type { Command } from "commander";
 import { hubOption, jsonOption } from "../options/common.js";
 import { findTag } from "../options/find-tag.js";
+import { STORED_SNAPSHOT } from "../options/operands.js";
+import { addNotes, addVariables } from "../terminal/help.js";
 import { addExamples, printJson, printLine } from "../terminal/output.js";
 import { showProgress } from "../terminal/progress.js";
 
 export function define(command: Command): void {
   command
     .description("write a snapshot's files to a folder, byte for byte")
-    .argument("<tag>", "a tag, or a reference that was fetched")
+    .argument("<snapshot>", STORED_SNAPSHOT)
     .argument("<dir>", "the folder, which is made if it is missing")
     .option("--force", "replace files of the same names")
     .addOption(hubOption())
@@ -31,5 +33,7 @@ export function define(command: Command): void {
         printLine(`Exported ${name} to ${dir}: ${files.map((file) => file.name).join(", ")}`);
       },
     );
+  addNotes(command, "The files are sparse, have mode 0600, and appear only when all are complete.");
+  addVariables(command, "store");
   addExamples(command, "forkd export py-numpy ./numpy");
 }

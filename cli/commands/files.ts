@@ -10,6 +10,7 @@ import {
   SNAPSHOT_ARGUMENT,
   warnOfTruncation,
 } from "../options/disk.js";
+import { addNotes, addVariables } from "../terminal/help.js";
 import { addExamples, printJson, printTable } from "../terminal/output.js";
 
 interface Options extends DiskFlags {
@@ -19,14 +20,19 @@ interface Options extends DiskFlags {
 
 export function define(command: Command): void {
   command
-    .description("list the files on a snapshot's disk, with no guest")
-    .argument("<tag>", SNAPSHOT_ARGUMENT)
+    .description("list the files on a snapshot's disk")
+    .argument("<snapshot>", SNAPSHOT_ARGUMENT)
     .argument("[path]", "a directory or a file (default: /)")
-    .option("-R, --recursive", "list all that is below it")
+    .option("-R, --recursive", "list subfolders too")
     .addOption(new Option("--packages", "list its Debian, Python and npm packages").conflicts("recursive"))
     .addOption(jsonOption())
     .action(run);
   addDiskOptions(command);
+  addNotes(
+    command,
+    "No VM is started, so this needs no KVM. It sees only the disk, and not what a guest keeps in memory.",
+  );
+  addVariables(command, "store", "hub", "pull");
   addExamples(command, "forkd files py-pandas /etc", "forkd files demo/py-pandas --packages");
 }
 

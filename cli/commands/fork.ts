@@ -23,6 +23,7 @@ import { addTaskOptions } from "../options/tasks.js";
 import { volumeOption } from "../options/volume.js";
 import { type PlanFlags, planTasks } from "../tasks/plan-tasks.js";
 import { Results } from "../tasks/results.js";
+import { addNotes, addVariables } from "../terminal/help.js";
 import { addExamples, printJson } from "../terminal/output.js";
 import { showProgress } from "../terminal/progress.js";
 import { reportError } from "../terminal/report-error.js";
@@ -47,13 +48,26 @@ export function define(command: Command): void {
     .option("--tag <snapshot>", "the same as the first argument")
     .option(
       "-n, --n <count>",
-      "how many children; each has its number, from 0, in FORKD_INDEX",
+      "how many children, up to 10,000. Each has its number, from 0, in FORKD_INDEX",
       integerIn(1, 10_000),
       1,
     )
-    .option("--eval <code>", "run code in each child's warm interpreter")
-    .option("--timeout-secs <seconds>", "the time limit in each child; 0 for none", integerIn(0, 1e6), 600)
-    .option("--settle-secs <seconds>", "keep the children this much longer", integerIn(0, 1e6), 0);
+    .option(
+      "--eval <code>",
+      "run code in each child's Python or Node.js, and print the value of its last expression",
+    )
+    .option(
+      "--timeout-secs <seconds>",
+      "each child's time limit, from its own start; 0 for none",
+      integerIn(0, 1e6),
+      600,
+    )
+    .option(
+      "--settle-secs <seconds>",
+      "keep the children running for this long after the results",
+      integerIn(0, 1e6),
+      0,
+    );
   const network = addNetworkOptions(addTaskOptions(command), { publish: true });
   command
     .addOption(envOption())
@@ -70,12 +84,19 @@ export function define(command: Command): void {
     });
   addLimitOptions(hintAtDashes(command));
   ignoreLegacyFlags(command, "--per-child-netns", "--live-fork", "--hugepages", "--keep-workdir");
+  addNotes(
+    command,
+    "Results are printed in the children's order. A child that fails, crashes or times out does not stop the others, and the exit code is then 1. Each child's stdout and stderr are cut at 16 MiB.",
+    "--inputs takes UTF-8 or UTF-16 text of up to 64 MiB, 100,000 lines and 128 KiB a line. Spaces are kept. An empty line is an empty input, except at the end of the file.",
+    "--collect copies only plain files and folders, also from a child that failed: up to 100,000 entries and the size of the child's disk, within the same time limit again. A child fails if the path is missing.",
+  );
+  addVariables(command, "store", "hub", "pull", "lazy", "guests");
   addExamples(
     command,
-    'forkd fork --tag demo/py-pandas -n 100 --eval "int(pandas.Series([1, 2, 3]).sum())"',
-    "forkd fork --tag py-base -- uname -a",
-    `forkd fork --tag suite --inputs tests.txt --jobs 8 --collect /tmp/out:results -- sh -c 'pytest "$FORKD_INPUT"'`,
-    "forkd fork --tag py-base -p 8080:8000 -- python3 -m http.server",
+    'forkd fork demo/py-pandas -n 100 --eval "int(pandas.Series([1, 2, 3]).sum())"',
+    "forkd fork py-base -- uname -a",
+    `forkd fork suite --inputs tests.txt --jobs 8 --collect /tmp/out:results -- sh -c 'pytest "$FORKD_INPUT"'`,
+    "forkd fork py-base -p 8080:8000 -- python3 -m http.server",
   );
 }
 

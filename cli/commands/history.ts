@@ -5,6 +5,7 @@ import {
   type DescribeFlags,
   describeSnapshot,
 } from "../options/describe.js";
+import { addNotes, addVariables } from "../terminal/help.js";
 import { addExamples, printable, printJson } from "../terminal/output.js";
 import { printHistory } from "../terminal/snapshot-detail.js";
 
@@ -18,5 +19,10 @@ export function define(command: Command): void {
       if (flags.json) printJson(detail.links.toReversed());
       else printHistory(detail);
     });
+  addNotes(
+    command,
+    "Steps that were stored together share one link. A running sandbox that was stored shows as `branch`.",
+  );
+  addVariables(command, "store", "hub");
   addExamples(command, "forkd history py-pandas", "forkd history demo/py-pandas --json");
 }

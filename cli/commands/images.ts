@@ -2,6 +2,7 @@ import type { Command } from "commander";
 import type { Inventory } from "../../schemas/daemon-api.js";
 import { formatBytes } from "../../schemas/format-bytes.js";
 import { addStoreOptions, onStore, type StoreFlags } from "../daemon/store-options.js";
+import { addNotes, addVariables } from "../terminal/help.js";
 import { addExamples, printJson, printLine, printLines, printTable } from "../terminal/output.js";
 import { formatTime, statusOf } from "../terminal/tag-facts.js";
 
@@ -39,7 +40,13 @@ export function define(command: Command): void {
       if (partial_bytes > 0)
         printLine(`Unfinished downloads take ${formatBytes(partial_bytes)}; \`forkd prune\` removes them.`);
     });
-  addExamples(command, "forkd images", "forkd images --daemon --json");
+  addNotes(
+    command,
+    "SIZE is that of the snapshot's files once unpacked. STORED is what its whole chain takes compressed, including what it shares with others. DEPTH counts its links after the boot.",
+    "`base rebuilt` means that a tag from which it was made now names another snapshot. It keeps working, but has the old contents until you bake it again.",
+  );
+  addVariables(command, "store");
+  addExamples(command, "forkd images", "forkd images 'py-*' -q", "forkd images --daemon --json");
 }
 
 async function matching(tags: TagSummary[], pattern: string): Promise<TagSummary[]> {

@@ -4,6 +4,7 @@ import { parseLocalTag } from "../../schemas/reference.js";
 import { hubOption, jsonOption } from "../options/common.js";
 import { findTag } from "../options/find-tag.js";
 import { operand } from "../options/operands.js";
+import { addNotes, addVariables } from "../terminal/help.js";
 import { addExamples, printJson, printLine } from "../terminal/output.js";
 import { showProgress } from "../terminal/progress.js";
 
@@ -17,7 +18,7 @@ interface Options {
 
 export function define(command: Command): void {
   command
-    .description("store a folder of a machine's files as a snapshot")
+    .description("store a folder of a VM's files as a snapshot")
     .argument("<dir>", "a folder of full images, such as memory.bin, rootfs.ext4 and vmstate")
     .usage("<dir> <tag> [options]")
     .argument("[tag]", "the snapshot's name")
@@ -47,6 +48,11 @@ export function define(command: Command): void {
         `Imported ${tag}: ${formatBytes(detail.own_bytes)} in its own link, ${formatBytes(detail.stored_bytes)} in all`,
       );
     });
+  addNotes(
+    command,
+    "An imported snapshot can be pushed, pulled and exported, but not forked, since a folder does not say what CPU it needs. To move a snapshot that will be forked, use `forkd pack`. The folder may hold only regular files, or symbolic links to them.",
+  );
+  addVariables(command, "store");
   addExamples(
     command,
     "forkd import ./base --tag py-base",

@@ -4,6 +4,7 @@ import { asForkdError } from "../../schemas/errors.js";
 import { connect } from "../daemon/connect.js";
 import { addDescribeOptions, type DescribeFlags, describeSnapshot } from "../options/describe.js";
 import { describePort } from "../options/network.js";
+import { addNotes, addVariables } from "../terminal/help.js";
 import { addExamples, printFacts, printJson } from "../terminal/output.js";
 import { asDaemonError } from "../terminal/report-error.js";
 import { printDetail } from "../terminal/snapshot-detail.js";
@@ -14,6 +15,8 @@ export function define(command: Command): void {
     .description("show a snapshot, as snapshot-info does, or else a sandbox")
     .argument("<snapshot>", "a local tag, a reference, or a sandbox's id or name")
     .action(inspect);
+  addNotes(command, "A snapshot comes before a sandbox of the same name.");
+  addVariables(command, "store", "hub");
   addExamples(command, "forkd inspect py-pandas", "forkd inspect $id --json");
 }
 

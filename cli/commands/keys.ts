@@ -6,6 +6,7 @@ import { shortDigest } from "../../schemas/digest.js";
 import { ForkdError } from "../../schemas/errors.js";
 import { jsonOption } from "../options/common.js";
 import { keyPassword } from "../options/secret.js";
+import { addNotes, addVariables } from "../terminal/help.js";
 import { addExamples, printJson, printLine } from "../terminal/output.js";
 
 interface Options {
@@ -14,6 +15,8 @@ interface Options {
 
 export function define(command: Command): void {
   command.description("make keys for signing and for encryption");
+  addNotes(command, "An existing key is never replaced.");
+  addVariables(command, "key");
   addExamples(command, "forkd keys signing", "forkd keys encryption");
   const signing = command
     .command("signing")
@@ -25,7 +28,7 @@ export function define(command: Command): void {
   const encryption = command
     .command("encryption")
     .description("write an age identity, and print the recipient that others encrypt to")
-    .argument("[file]", "by default the one that pull, unpack and fork try by themselves")
+    .argument("[file]", "where to write it (default: where pull, unpack and fork look for one)")
     .addOption(jsonOption())
     .action(makeIdentity);
   addExamples(encryption, "forkd keys encryption");

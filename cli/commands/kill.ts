@@ -4,6 +4,7 @@ import { localTagOf } from "../../schemas/reference.js";
 import { connect } from "../daemon/connect.js";
 import { forEachSandbox } from "../daemon/for-each-sandbox.js";
 import { addDaemonOptions, type DaemonFlags } from "../daemon/options.js";
+import { addNotes, addVariables } from "../terminal/help.js";
 import { addExamples } from "../terminal/output.js";
 
 interface Flags extends DaemonFlags {
@@ -14,12 +15,17 @@ interface Flags extends DaemonFlags {
 export function define(command: Command): void {
   addDaemonOptions(command)
     .description("end sandboxes")
-    .argument("[id...]", "the sandboxes")
+    .argument("[id...]", "the sandboxes' ids or names")
     .addOption(new Option("--all", "every sandbox, paused ones too").conflicts("tag"))
     .option("--tag <tag>", "those that were spawned from this snapshot")
     // Docker's flag. Nothing here needs it.
     .addOption(new Option("-f, --force").hideHelp())
     .action(kill);
+  addNotes(
+    command,
+    "Their memory and files are lost. To keep them, use `forkd pause` or `forkd snapshot`. To remove a snapshot, use `forkd rmi`.",
+  );
+  addVariables(command, "daemon");
   addExamples(command, "forkd kill $id", "forkd kill --tag py-pandas");
 }
 

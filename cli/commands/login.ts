@@ -3,6 +3,7 @@ import type { RegistryOptions } from "../../registry/settings.js";
 import { ForkdError } from "../../schemas/errors.js";
 import { hubOption, jsonOption } from "../options/common.js";
 import { readText } from "../options/read-text.js";
+import { addNotes, addVariables } from "../terminal/help.js";
 import { addExamples, printJson, printLine } from "../terminal/output.js";
 import { showProgress } from "../terminal/progress.js";
 import { ask } from "../terminal/prompt.js";
@@ -26,13 +27,21 @@ export function define(command: Command): void {
     )
     .argument("[address]", "the hub or registry (default: --hub)")
     .option("-u, --username <name>", "log in with this user's password")
-    .option("--password-stdin", "read standard input, as happens anyway when it is no terminal")
+    .option(
+      "--password-stdin",
+      "read it from standard input, which is the default when that is not a terminal",
+    )
     .option("--web", "confirm the login in a browser, on any machine")
     .option("--no-web", "ask for a token even if the hub has single sign-on")
     .option("--ci", "in GitHub Actions: log in with the job's own identity")
     .addOption(hubOption())
     .addOption(jsonOption())
     .action(run);
+  addNotes(
+    command,
+    "Logins are saved in ~/.config/forkd/logins/. A hub exchanges a password for a token. For another registry, the password itself is saved.",
+  );
+  addVariables(command, "hub");
   addExamples(
     command,
     "forkd login hub.example.com",

@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import { hubOption, jsonOption } from "../options/common.js";
+import { addVariables } from "../terminal/help.js";
 import { addExamples, printJson, printLine } from "../terminal/output.js";
 import { showProgress } from "../terminal/progress.js";
 
@@ -11,6 +12,7 @@ export function define(command: Command): void {
     .addOption(hubOption())
     .addOption(jsonOption())
     .action(run);
+  addVariables(command, "hub");
   addExamples(command, "forkd logout hub.example.com");
 }
 

@@ -2,13 +2,14 @@ import type { Command } from "commander";
 import { connect, sandboxId } from "../daemon/connect.js";
 import { addDaemonOptions, type DaemonFlags } from "../daemon/options.js";
 import { refuseLegacyFlag } from "../options/legacy-flags.js";
+import { addNotes, addVariables } from "../terminal/help.js";
 import { addExamples, printJson, printLine } from "../terminal/output.js";
 import { formatTime } from "../terminal/tag-facts.js";
 
 export function define(command: Command): void {
   addDaemonOptions(command)
     .description("show a sandbox's history, console and programs' latest output, or why it ended")
-    .argument("<id>", "the sandbox, which may have ended")
+    .argument("<id>", "a sandbox's id or name. It may have ended")
     .action(async (id: string, flags: DaemonFlags) => {
       const logs = await (await connect(flags)).sandboxLogs(sandboxId(id));
       if (flags.json) return printJson(logs);
@@ -27,6 +28,11 @@ export function define(command: Command): void {
     "-f, --follow",
     "Run it again, or under `watch`. `forkd exec` shows output as it comes.",
   );
+  addNotes(
+    command,
+    "It shows the last 32 events, and the last 16 KiB of each program's output. Of a sandbox that has ended, only the events and the reason are kept.",
+  );
+  addVariables(command, "daemon");
   addExamples(command, "forkd logs $id", "forkd logs notebook --json");
 }
 

@@ -3,6 +3,7 @@ import type { EndedSandbox, SandboxInfo } from "../../schemas/daemon-api.js";
 import { connect } from "../daemon/connect.js";
 import { addDaemonOptions, type DaemonFlags } from "../daemon/options.js";
 import { describePort } from "../options/network.js";
+import { addNotes, addVariables } from "../terminal/help.js";
 import { addExamples, printJson, printLine, printLines, printTable } from "../terminal/output.js";
 import { formatTime } from "../terminal/tag-facts.js";
 
@@ -16,9 +17,14 @@ export function define(command: Command): void {
   addDaemonOptions(command)
     .description("list the daemon's sandboxes, running and paused")
     .option("--ended", "list those that have ended, the latest first, and why")
-    .option("-a, --all", "list both")
+    .option("-a, --all", "list those that have ended too")
     .option("-q, --quiet", "print only the ids")
     .action(list);
+  addNotes(
+    command,
+    "The daemon remembers an ended sandbox for 24 hours, unless it was given --keep-ended. For snapshots, see `forkd images`.",
+  );
+  addVariables(command, "daemon");
   addExamples(command, "forkd ls", "forkd ls --ended", "forkd ps -q");
 }
 

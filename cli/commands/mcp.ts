@@ -7,6 +7,7 @@ import type { SearchHub } from "../../sdk/mcp/snapshot-tools.js";
 import { connect } from "../daemon/connect.js";
 import { hubOption } from "../options/common.js";
 import { stopSignal } from "../options/serving.js";
+import { addNotes, addVariables } from "../terminal/help.js";
 import { addExamples } from "../terminal/output.js";
 
 /** Nobody presses Ctrl-C for a model. */
@@ -29,6 +30,11 @@ export function define(command: Command): void {
     .addOption(new Option("--daemon-token <token>", "that daemon's token").env("FORKD_TOKEN"))
     .addOption(hubOption())
     .action((flags: Flags) => run(flags, command.parent?.version() ?? ""));
+  addNotes(
+    command,
+    "Put this command in the client's configuration. With a daemon of its own, sandboxes end when the client leaves. With --daemon-url they last, and the model can use and kill every sandbox there.",
+  );
+  addVariables(command, "store", "hub", "pull", "guests");
   addExamples(command, "forkd mcp", "forkd mcp --daemon-url http://127.0.0.1:8889");
 }
 

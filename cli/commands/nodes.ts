@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import { connect } from "../daemon/connect.js";
 import { addDaemonOptions, type DaemonFlags } from "../daemon/options.js";
+import { addNotes, addVariables } from "../terminal/help.js";
 import { addExamples, printJson, printTable } from "../terminal/output.js";
 
 export function define(command: Command): void {
@@ -20,5 +21,10 @@ export function define(command: Command): void {
         ]),
       );
     });
+  addNotes(
+    command,
+    "A fleet is the daemons that share one --database and one hub. ROOM is how many more sandboxes a node can run.",
+  );
+  addVariables(command, "daemon");
   addExamples(command, "forkd nodes", "forkd nodes --json");
 }

@@ -10,6 +10,7 @@ import { addEncryptOptions, type EncryptFlags, encryptionOf } from "../options/e
 import { findTag } from "../options/find-tag.js";
 import { operand, STORED_SNAPSHOT } from "../options/operands.js";
 import { formatOption } from "../options/pack.js";
+import { addNotes, addVariables } from "../terminal/help.js";
 import { addExamples, printJson, printLine } from "../terminal/output.js";
 import { showProgress } from "../terminal/progress.js";
 
@@ -30,8 +31,16 @@ export function define(command: Command): void {
     .usage("<snapshot> [options]")
     .argument("[snapshot]", STORED_SNAPSHOT)
     .option("--tag <snapshot>", "the same as the argument")
-    .option("-o, --out <file>", `where to write it; - is standard output (default: ./TAG${PACK_SUFFIX})`)
-    .addOption(new Option("--since <reference>", "leave out what the receiver has in this tag or reference"))
+    .option(
+      "-o, --out <file>",
+      `the file or folder to write to; - is standard output (default: ./TAG${PACK_SUFFIX})`,
+    )
+    .addOption(
+      new Option(
+        "--since <reference>",
+        "leave out what this snapshot has too; the receiver must then have it",
+      ),
+    )
     .addOption(formatOption())
     .option("--description <text>", "a line for the pack's manifest")
     .option("--base-image <text>", "the image that it was made from, for the pack's manifest")
@@ -41,11 +50,16 @@ export function define(command: Command): void {
       run({ ...flags, tag: operand(command, typed, "--tag") }),
     );
   addEncryptOptions(command);
+  addNotes(
+    command,
+    "The file is called a pack. It holds the guest's memory, with any secret in it, and is not scanned, so it is written with mode 0600. `forkd unpack` stores it again.",
+  );
+  addVariables(command, "store");
   addExamples(
     command,
-    "forkd pack --tag py-pandas",
-    "forkd pack --tag py-pandas --since py-numpy -o - | ssh host forkd unpack -",
-    "forkd pack --tag imported --format v2 -o for-0.5.tar.zst",
+    "forkd pack py-pandas",
+    "forkd pack py-pandas --since py-numpy -o - | ssh host forkd unpack -",
+    "forkd pack imported --format v2 -o for-0.5.tar.zst",
   );
 }
 

@@ -11,11 +11,11 @@ import { showProgress } from "../terminal/progress.js";
 const EXAMPLE = "forkd parent build python:3.12-slim -o python.ext4";
 
 export function define(command: Command): void {
-  addExamples(command.description("make disks without booting them"), EXAMPLE);
+  addExamples(command.description("make a disk from an image, without booting it"), EXAMPLE);
   const build = command
     .command("build")
     .description("turn an image into an ext4 file")
-    .argument("<image>", "as for from-image")
+    .argument("<image>", "an image, as for from-image")
     .option("-o, --output <file>", "where to write it (default: named after the image)")
     .addOption(diskSizeOption())
     .addOption(jsonOption())

@@ -4,6 +4,7 @@ import { formatBytes } from "../../schemas/format-bytes.js";
 import type { Language } from "../../schemas/recipe.js";
 import { integerIn, jsonOption, languageOption } from "../options/common.js";
 import { hintAtDashes, operandAndCommand } from "../options/operands.js";
+import { addNotes, addVariables } from "../terminal/help.js";
 import { addExamples, printJson, printLine } from "../terminal/output.js";
 import { showProgress } from "../terminal/progress.js";
 
@@ -17,7 +18,7 @@ interface Flags {
 
 export function define(command: Command): void {
   command
-    .description("record the pages that a sample job uses, so that forks fetch and prefault them first")
+    .description("record the pages that a sample job uses, so that forks load them first")
     .usage("<tag> [options] [-- command...]")
     .argument("[tag]", "a local tag, which is moved to the result")
     .argument("[command...]", "a program to run as the sample, after --")
@@ -31,10 +32,16 @@ export function define(command: Command): void {
       return run(args, { ...command.opts<Flags>(), tag });
     });
   hintAtDashes(command);
+  addNotes(
+    command,
+    "These pages are the snapshot's working set. A bake records one for a trivial evaluation, and your own job gives a better one.",
+    "The sample runs twice, with no network, and changes nothing in the snapshot. If it fails, the tag stays. Otherwise the snapshot gets a new digest, so sign it afterwards. Recording needs FUSE.",
+  );
+  addVariables(command, "store", "guests");
   addExamples(
     command,
-    "forkd profile --tag py-pandas --eval 'pandas.DataFrame({\"a\": [1]}).describe()'",
-    "forkd profile --tag my-tests -- pytest -q",
+    "forkd profile py-pandas --eval 'pandas.DataFrame({\"a\": [1]}).describe()'",
+    "forkd profile my-tests -- pytest -q",
   );
 }
 

@@ -3,6 +3,7 @@ import { formatBytes } from "../../schemas/format-bytes.js";
 import type { PrunedItem } from "../../store/local/prune.js";
 import { jsonOption } from "../options/common.js";
 import { parseDuration, parseSize } from "../options/quantities.js";
+import { addNotes, addVariables } from "../terminal/help.js";
 import { addExamples, printJson, printLine, printTable } from "../terminal/output.js";
 
 const KINDS: Record<PrunedItem["kind"], string> = {
@@ -23,13 +24,22 @@ interface Flags {
 
 export function define(command: Command): void {
   command
-    .description("free space: remove all that no tag and no running process needs")
+    .description("free space, without removing any tag")
     .option("--dry-run", "only show what would be removed")
-    .option("--keep-restored", "keep tagged snapshots ready to fork")
+    .option("--keep-restored", "keep the restored files of tagged snapshots")
     .option("--cache-size <size>", "keep the most recently used restored files, up to this size", parseSize)
-    .option("--older-than <time>", "remove only what has not been used for this long", parseDuration)
+    .option(
+      "--older-than <time>",
+      "remove only what has not been used for this long, such as 12h or 7d",
+      parseDuration,
+    )
     .addOption(jsonOption())
     .action(run);
+  addNotes(
+    command,
+    "It removes unfinished downloads, leftovers of ended processes, data that no tag needs, and the cache of restored (unpacked) snapshots. No tag is removed, and the next fork restores its snapshot again.",
+  );
+  addVariables(command, "store");
   addExamples(
     command,
     "forkd prune --dry-run",

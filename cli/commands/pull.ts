@@ -6,6 +6,7 @@ import { addStoreOptions, onStore, type StoreFlags } from "../daemon/store-optio
 import { hubOption, platformOption } from "../options/common.js";
 import { addIdentityOption, decryptionOf } from "../options/encryption.js";
 import { withoutSidecarOption } from "../options/pack.js";
+import { addNotes, addVariables } from "../terminal/help.js";
 import { addExamples, printJson, printLine } from "../terminal/output.js";
 import { showProgress } from "../terminal/progress.js";
 
@@ -24,12 +25,18 @@ export function define(command: Command): void {
     .argument("<reference>", "[host/]owner/name[:version], or a URL")
     .option("--tag <tag>", "a local name for it (default: the reference, or the tag in a pack)")
     .option("--force", "replace --tag if it names another snapshot")
-    .option("--restore", "also make it ready to fork, while it downloads")
+    .option("--restore", "also unpack it while it downloads, so that the first fork is quick")
     .addOption(platformOption())
     .addOption(withoutSidecarOption())
     .addOption(hubOption())
     .action(run);
   addIdentityOption(command);
+  addNotes(
+    command,
+    "Only missing data is downloaded, and all of it is verified. An interrupted pull continues where it stopped. `forkd fork` and `forkd spawn` fetch a missing snapshot by themselves.",
+    "A name with no owner means the hub's library/NAME, even if there is a local tag of that name. With --daemon, the daemon's hub, credentials and trust policy are used.",
+  );
+  addVariables(command, "store", "hub", "pull");
   addExamples(
     command,
     "forkd pull demo/py-pandas --restore",

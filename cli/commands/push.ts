@@ -18,6 +18,7 @@ import { addEncryptOptions, type EncryptFlags, encryptionOf } from "../options/e
 import { optionalOperand } from "../options/operands.js";
 import { formatOption } from "../options/pack.js";
 import { allowSecretOption } from "../options/secret.js";
+import { addNotes, addVariables } from "../terminal/help.js";
 import { addExamples, printJson, printLine } from "../terminal/output.js";
 import { printPlatforms } from "../terminal/platforms.js";
 import { showProgress } from "../terminal/progress.js";
@@ -52,7 +53,7 @@ export function define(command: Command): void {
     .option("--description <text>", "one line about the repository, for search")
     .option("--base-image <text>", "for a pack: the image that it was made from")
     .addOption(formatOption())
-    .option("-y, --yes", "do not ask before links of private repositories become public")
+    .option("-y, --yes", "do not ask before making public what only private repositories hold")
     .addOption(allowSecretOption())
     .addOption(hubOption())
     .action((first: string | undefined, second: string | undefined, flags: Options) => {
@@ -64,12 +65,18 @@ export function define(command: Command): void {
       return run(second ?? first, { ...flags, tag });
     });
   addEncryptOptions(command);
+  addNotes(
+    command,
+    "Only data that the other side lacks is sent, and the tag there moves last. If a push fails, run it again.",
+    "A snapshot holds the memory and disk of all its ancestors, with any secret in them. So a push to a public repository is scanned first, as by `forkd scan`, and stops at a finding. With --daemon, the daemon's hub and credentials are used.",
+  );
+  addVariables(command, "store", "hub", "push");
   addExamples(
     command,
-    "forkd push --tag py-pandas demo/py-pandas",
-    "forkd push --tag py-pandas demo/py-pandas --add-platform",
-    'forkd push --tag py-pandas hub.example.com/demo/py-pandas:v2 --public --description "Warm pandas"',
-    'forkd push --tag py-pandas "$PRESIGNED_URL"',
+    "forkd push small:v1 team/small:v1",
+    "forkd push py-pandas demo/py-pandas --add-platform",
+    'forkd push py-pandas hub.example.com/demo/py-pandas:v2 --public --description "Warm pandas"',
+    'forkd push py-pandas "$PRESIGNED_URL"',
   );
 }
 

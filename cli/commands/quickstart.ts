@@ -1,6 +1,7 @@
 import { type Command, Option } from "commander";
 import { integerIn, jsonOption } from "../options/common.js";
 import { printChildren, runInChild } from "../terminal/child-report.js";
+import { addNotes, addVariables } from "../terminal/help.js";
 import { addExamples, printJson } from "../terminal/output.js";
 import { showProgress } from "../terminal/progress.js";
 
@@ -16,6 +17,11 @@ export function define(command: Command): void {
     .addOption(new Option("-y, --yes").hideHelp())
     .addOption(jsonOption())
     .action(quickstart);
+  addNotes(
+    command,
+    "The first run downloads the image and boots it. Later runs fork the snapshot at once. Each child runs `uname -sr`.",
+  );
+  addVariables(command, "store", "bake", "guests");
   addExamples(command, "forkd quickstart", "forkd quickstart --image ./debian-root.tar -n 3");
 }
 
@@ -38,8 +44,6 @@ async function quickstart({ n, image, json }: { n: number; image?: string; json?
     if (json) printJson({ tag: TAG, children, fork_ms });
     else printChildren(children);
     if (children.some((child) => child.exit_code !== 0)) process.exitCode = 1;
-    say(
-      `Forked ${n} in ${fork_ms} ms. To keep one running: \`forkd serve\`, then \`forkd spawn --tag ${TAG}\`.`,
-    );
+    say(`Forked ${n} in ${fork_ms} ms. To keep one running: \`forkd serve\`, then \`forkd spawn ${TAG}\`.`);
   });
 }

@@ -3,6 +3,7 @@ import { type ErrorCode, ForkdError } from "../../schemas/errors.js";
 import { formatBytes } from "../../schemas/format-bytes.js";
 import { addStoreOptions, onStore, type StoreFlags } from "../daemon/store-options.js";
 import { hubOption } from "../options/common.js";
+import { addNotes, addVariables } from "../terminal/help.js";
 import { addExamples, printable, printJson, printLine } from "../terminal/output.js";
 import { reportError } from "../terminal/report-error.js";
 
@@ -14,7 +15,7 @@ interface Options extends StoreFlags {
 export function define(command: Command): void {
   addStoreOptions(command)
     .description("remove tags, and the data that only they used; snapshots made from them keep working")
-    .argument("<tag...>", "tags, or references that were fetched")
+    .argument("<tag...>", "local tags, references that were fetched, or patterns")
     .option("--cascade", "also remove the tags of all snapshots made from these")
     .addOption(
       new Option("-f, --force", "remove even the state of a workspace or a paused sandbox").conflicts(
@@ -23,7 +24,13 @@ export function define(command: Command): void {
     )
     .addOption(hubOption())
     .action(run);
-  addExamples(command, "forkd rmi py-numpy", "forkd rmi --cascade py-base");
+  addNotes(
+    command,
+    "In a pattern, * is any text and ? any character. Put it in quotes. The name and the version are matched separately, and a pattern without a version takes all versions. `forkd images PATTERN` shows what matches.",
+    "Running sandboxes are not affected. Neither a pattern nor --cascade removes the state of a paused sandbox or a workspace. The exit code is 1 if any tag was not removed.",
+  );
+  addVariables(command, "store");
+  addExamples(command, "forkd rmi py-numpy", "forkd rmi 'small:*' 'test-*'", "forkd rmi --cascade py-base");
 }
 
 async function run(tags: string[], options: Options): Promise<void> {

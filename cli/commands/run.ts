@@ -13,6 +13,7 @@ import { addNetworkOptions, reportNetwork } from "../options/network.js";
 import { hintAtDashes, operandAndCommand } from "../options/operands.js";
 import { refuseBuildFile } from "../options/refuse-build-file.js";
 import { exitCodeOf } from "../terminal/exit-code.js";
+import { addNotes, addVariables } from "../terminal/help.js";
 import { addExamples } from "../terminal/output.js";
 import { showProgress } from "../terminal/progress.js";
 
@@ -32,8 +33,8 @@ export function define(command: Command): void {
     .argument("[command...]", "a program and its arguments, after --")
     .option("--image <image>", "the same as the first argument, but never a snapshot")
     .addOption(envOption())
-    .option("-w, --cwd <folder>", "where it starts")
-    .option("-u, --user <user>", "who it runs as")
+    .option("-w, --cwd <folder>", "the command's working folder")
+    .option("-u, --user <user>", "the guest's user to run it as")
     .option("--timeout-secs <seconds>", "the command's time limit; 0 for none", integerIn(0, 1e6), 0)
     // Docker's flag. The VM always ends with its command.
     .addOption(new Option("--rm").hideHelp());
@@ -47,7 +48,16 @@ export function define(command: Command): void {
   );
   const network = addNetworkOptions(command, { publish: true });
   addLimitOptions(addImageOptions(hintAtDashes(command))).action(() => run(command, network()));
-  addExamples(command, "forkd run python:3.12-slim -- python3 -c 'print(6 * 7)'");
+  addNotes(
+    command,
+    "An image is baked on first use, and again only when it has changed. The command gets no input. The exit code is 124 at the time limit.",
+  );
+  addVariables(command, "store", "hub", "bake", "guests");
+  addExamples(
+    command,
+    "forkd run python:3.12-slim -- python3 -c 'print(6 * 7)'",
+    "forkd run py-pandas -- pip list",
+  );
 }
 
 async function run(command: Command, network: NetworkSettings): Promise<void> {

@@ -3,6 +3,7 @@ import { hubOption, jsonOption } from "../options/common.js";
 import { findTag } from "../options/find-tag.js";
 import { operand, STORED_SNAPSHOT } from "../options/operands.js";
 import { allowSecretOption } from "../options/secret.js";
+import { addNotes, addVariables } from "../terminal/help.js";
 import { addExamples, printJson, printLine } from "../terminal/output.js";
 import { showProgress } from "../terminal/progress.js";
 
@@ -22,6 +23,11 @@ export function define(command: Command): void {
     .addOption(hubOption())
     .addOption(jsonOption())
     .action((typed: string | undefined, flags: Options) => run(operand(command, typed, "--tag"), flags));
+  addNotes(
+    command,
+    "It reads the memory, disk and recipes of the snapshot and all its ancestors, and exits with 1 at a finding. It knows private keys and the tokens of common services. It cannot see passwords, or what is compressed or encrypted, so a clean scan proves nothing.",
+  );
+  addVariables(command, "store");
   addExamples(command, "forkd scan py-pandas", "forkd scan my-app --allow-secret 3f9a1c0e5b7d2468");
 }
 

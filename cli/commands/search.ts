@@ -2,6 +2,7 @@ import { type Command, Option } from "commander";
 import { formatBytes } from "../../schemas/format-bytes.js";
 import type { Search } from "../../store/transfer/search.js";
 import { hubOption, integerIn, jsonOption } from "../options/common.js";
+import { addNotes, addVariables } from "../terminal/help.js";
 import { addExamples, printJson, printTable } from "../terminal/output.js";
 import { showProgress } from "../terminal/progress.js";
 
@@ -13,12 +14,16 @@ export function define(command: Command): void {
     .option("--owner <name>", "only those of this user or organisation")
     .option("--arch <name>", "only those for this architecture")
     .addOption(
-      new Option("--sort <order>", "what comes first").choices(["pulls", "updated", "name"]).default("pulls"),
+      new Option("--sort <order>", "the order of the results")
+        .choices(["pulls", "updated", "name"])
+        .default("pulls"),
     )
     .option("--limit <count>", "how many to list", integerIn(1, 100_000), 25)
     .addOption(hubOption())
     .addOption(jsonOption())
     .action(run);
+  addNotes(command, "Private repositories are listed only if you have logged in and may read them.");
+  addVariables(command, "hub");
   addExamples(
     command,
     "forkd search pandas",

@@ -5,6 +5,7 @@ import { isLocalTag, parseReference } from "../../schemas/reference.js";
 import { hubOption, jsonOption } from "../options/common.js";
 import { findTag } from "../options/find-tag.js";
 import { keyPassword } from "../options/secret.js";
+import { addNotes, addVariables } from "../terminal/help.js";
 import { addExamples, printJson, printLine } from "../terminal/output.js";
 import { printPlatforms } from "../terminal/platforms.js";
 import { showProgress } from "../terminal/progress.js";
@@ -19,12 +20,17 @@ interface Options {
 export function define(command: Command): void {
   command
     .description("sign a snapshot in a registry, or a local one before it is pushed or packed")
-    .argument("[reference]", "[host/]owner/name[:version] or @digest")
+    .argument("[reference]", "[host/]owner/name[:version] or @digest, or a local tag")
     .option("--tag <tag>", "sign this local snapshot instead")
     .requiredOption("--key <file>", "a private key of `forkd keys signing`, cosign or OpenSSL")
     .addOption(hubOption())
     .addOption(jsonOption())
     .action(run);
+  addNotes(
+    command,
+    "Every later push or pack of a local snapshot carries its signature. Sign an encrypted snapshot by its reference, after the push. A name with no owner means the hub's library/NAME if that exists, and otherwise the local tag; --tag always means the local one.",
+  );
+  addVariables(command, "store", "hub", "key");
   addExamples(
     command,
     "forkd sign --key forkd.key --tag py-pandas",

@@ -7,6 +7,7 @@ import { addStoreOptions, onStore, type StoreFlags, snapshotName } from "../daem
 import { hubOption } from "../options/common.js";
 import { findTag } from "../options/find-tag.js";
 import { operand, operandPair, STORED_SNAPSHOT } from "../options/operands.js";
+import { addNotes, addVariables } from "../terminal/help.js";
 import { addExamples, printJson, printLine } from "../terminal/output.js";
 import { showProgress } from "../terminal/progress.js";
 
@@ -53,9 +54,14 @@ export function define(command: Command): void {
         `Compacted ${name} to ${tag}: depth ${detail.chain_depth}, ${formatBytes(detail.stored_bytes)} in all`,
       );
     });
+  addNotes(
+    command,
+    "The result has the same contents and recipes, but shares less with other snapshots. This needs temporary space for one full copy.",
+  );
+  addVariables(command, "store");
   addExamples(
     command,
-    "forkd snapshot-compact --from py-pandas --to py-flat",
-    "forkd snapshot-compact --from py-pandas --to py-data --onto py-base",
+    "forkd snapshot-compact py-pandas py-flat",
+    "forkd snapshot-compact py-pandas py-data --onto py-base",
   );
 }

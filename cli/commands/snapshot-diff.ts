@@ -5,6 +5,7 @@ import { addBakeOptions, type BakeFlags, printBake } from "../options/bake.js";
 import { hubOption, pullOption, rebootOption } from "../options/common.js";
 import { ignoreLegacyFlags } from "../options/legacy-flags.js";
 import { FORKED_SNAPSHOT, operandPair } from "../options/operands.js";
+import { addNotes, addVariables } from "../terminal/help.js";
 import { addExamples } from "../terminal/output.js";
 
 interface Flags extends BakeFlags {
@@ -15,7 +16,7 @@ interface Flags extends BakeFlags {
 
 export function define(command: Command): void {
   command
-    .description("run steps in a fork of a snapshot, and store what they changed as a new link")
+    .description("run steps in a fork of a snapshot, and store the result as a new snapshot")
     .usage("<snapshot> --tag <tag> <steps...> [options]")
     .argument("[snapshot]", `the parent: ${FORKED_SNAPSHOT}`)
     .option("--from <snapshot>", "the same as the first argument");
@@ -38,9 +39,14 @@ export function define(command: Command): void {
         printBake(await snapshotDiff(engine, from, options), engine.store.home, flags, from);
       });
     });
+  addNotes(
+    command,
+    "The result shares all of its parent's data, and goes on working if the parent is removed or rebuilt.",
+  );
+  addVariables(command, "store", "hub", "pull", "guests");
   addExamples(
     command,
-    "forkd snapshot-diff --from py-base --tag py-numpy --copy ./debs:/tmp/debs \\",
-    "  --exec 'dpkg -i /tmp/debs/*.deb' --eval 'import numpy'",
+    "forkd snapshot-diff py-base --tag py-numpy --exec 'pip install numpy' --eval 'import numpy'",
+    "forkd snapshot-diff py-numpy --tag app:v1 --copy ./app:/opt/app --start 'python3 /opt/app/serve.py'",
   );
 }

@@ -5,6 +5,7 @@ import {
   type DescribeFlags,
   describeSnapshot,
 } from "../options/describe.js";
+import { addNotes, addVariables } from "../terminal/help.js";
 import { addExamples, printJson } from "../terminal/output.js";
 import { printDetail } from "../terminal/snapshot-detail.js";
 
@@ -15,5 +16,7 @@ export function define(command: Command): void {
     .action(async (typed: string, flags: DescribeFlags) =>
       (flags.json ? printJson : printDetail)(await describeSnapshot(typed, flags)),
     );
+  addNotes(command, "For a reference that is not here, it also shows how much a pull would download.");
+  addVariables(command, "store", "hub");
   addExamples(command, "forkd snapshot-info py-pandas", "forkd snapshot-info demo/py-pandas --json");
 }

@@ -8,6 +8,7 @@ import { addImageOptions, type ImageFlags } from "../options/image.js";
 import { ignoreLegacyFlags } from "../options/legacy-flags.js";
 import { operandPair, optionalOperand } from "../options/operands.js";
 import { volumeOption } from "../options/volume.js";
+import { addNotes, addVariables } from "../terminal/help.js";
 import { addExamples, printJson, printLine } from "../terminal/output.js";
 import { showProgress } from "../terminal/progress.js";
 
@@ -24,15 +25,18 @@ interface Flags extends DaemonFlags, ImageFlags {
 
 export function define(command: Command): void {
   command
-    .description("branch a running sandbox into a snapshot, or boot a root file system into one")
+    .description("store a running sandbox as a snapshot, or boot a root file system into one")
     .argument("[id]", "the sandbox to store, which keeps running")
     .argument("[tag]", "the new snapshot's name (default: one made from the id)")
     .option("--from-sandbox <id>", "the same as the first argument")
     .option("-t, --tag <tag>", "the same as the second argument")
-    .option("--no-wait", "return as soon as the sandbox runs again, while the branch is being written")
-    .option("--force", "let a branch take a tag that exists")
-    .addOption(new Option("--live", "changes nothing: every branch is live").conflicts("diff"))
-    .option("--diff", "changes nothing: every branch stores only what changed")
+    .option(
+      "--no-wait",
+      "return as soon as the sandbox runs again, while the snapshot is still being written",
+    )
+    .option("--force", "move the tag if it exists")
+    .addOption(new Option("--live", "for forkd 0.5's scripts; has no effect").conflicts("diff"))
+    .option("--diff", "for forkd 0.5's scripts; has no effect")
     .addOption(new Option("--rootfs <path>", "the root file system to boot").env("FORKD_ROOTFS"));
   ignoreLegacyFlags(addImageOptions(command), "--rw", "--keep-workdir");
   command.addOption(
@@ -47,11 +51,13 @@ export function define(command: Command): void {
     const [id, tag] = operandPair(command, first, second, "--from-sandbox");
     return branch(id, { ...flags, tag: optionalOperand(command, tag, "--tag") });
   });
-  addExamples(
+  addNotes(
     command,
-    "forkd snapshot --from-sandbox $id --tag attempt-1",
-    "forkd snapshot --rootfs ./rootfs.ext4 --tag base",
+    "A snapshot of a sandbox is called a branch. It has the sandbox's processes, variables and files as they are now, and lies in the daemon's store. The sandbox stops only for an instant.",
+    "With --rootfs it works as `forkd from-image` does, and needs no daemon. The flags for memory, CPUs, disk, kernel and volumes apply only then.",
   );
+  addVariables(command, "daemon", "store", "bake", "guests");
+  addExamples(command, "forkd snapshot $id attempt:1", "forkd snapshot --rootfs ./rootfs.ext4 --tag base");
 }
 
 async function branch(id: string, flags: Flags): Promise<void> {

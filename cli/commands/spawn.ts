@@ -6,6 +6,7 @@ import { addSandboxOptions } from "../daemon/sandbox-options.js";
 import { integerIn } from "../options/common.js";
 import { describePort } from "../options/network.js";
 import { FORKED_SNAPSHOT, operand } from "../options/operands.js";
+import { addNotes, addVariables } from "../terminal/help.js";
 import { addExamples, printJson, printLine } from "../terminal/output.js";
 
 export function define(command: Command): void {
@@ -14,12 +15,16 @@ export function define(command: Command): void {
     .usage("<snapshot> [options]")
     .argument("[snapshot]", FORKED_SNAPSHOT)
     .option("--tag <snapshot>", "the same as the argument")
-    .option("-n, --n <count>", "how many", integerIn(1, MAX_SPAWN), 1)
-    .option("--name <name>", "serves in place of its id")
+    .option("-n, --n <count>", "how many sandboxes", integerIn(1, MAX_SPAWN), 1)
+    .option(
+      "--name <name>",
+      "a name to use in place of its id: up to 64 letters, digits, - and _, not starting with sb-",
+    )
     .addOption(
-      new Option("--on-timeout <action>", "when its lifetime is over, or it is idle (default: kill)").choices(
-        ["kill", "pause"],
-      ),
+      new Option(
+        "--on-timeout <action>",
+        "what to do when its lifetime is over, or it is idle (default: kill)",
+      ).choices(["kill", "pause"]),
     );
   const settings = addSandboxOptions(command);
   addDaemonOptions(command).action(async (typed: string | undefined, flags: DaemonFlags & { n: number }) => {
@@ -31,10 +36,15 @@ export function define(command: Command): void {
       for (const port of ports) process.stderr.write(`${id}: Published ${describePort(port)}\n`);
     }
   });
+  addNotes(
+    command,
+    "The daemon must be running (`forkd serve`), and finds the snapshot in its own store or on its hub. A background process, or traffic on a published port, does not count as use: give such a sandbox --ttl-secs.",
+  );
+  addVariables(command, "daemon");
   addExamples(
     command,
-    "id=$(forkd spawn --tag demo/py-pandas)",
-    "forkd spawn --tag py-base --name notebook --on-timeout pause",
-    "forkd spawn --tag py-base -p 8000 --ttl-secs 600",
+    "id=$(forkd spawn demo/py-pandas)",
+    "forkd spawn py-base --name notebook --on-timeout pause",
+    "forkd spawn py-base -p 8000 --ttl-secs 600",
   );
 }

@@ -4,6 +4,7 @@ import type { SandboxStats } from "../../schemas/daemon-api.js";
 import { formatBytes } from "../../schemas/format-bytes.js";
 import { connect, sandboxId } from "../daemon/connect.js";
 import { addDaemonOptions, type DaemonFlags } from "../daemon/options.js";
+import { addNotes, addVariables } from "../terminal/help.js";
 import { addExamples, printJson, printTable } from "../terminal/output.js";
 
 /** The table's CPU column is the difference of two samples, this far apart. */
@@ -14,6 +15,11 @@ export function define(command: Command): void {
     .description("show the memory and CPU that running sandboxes take")
     .argument("[id]", "only this sandbox")
     .action(stats);
+  addNotes(
+    command,
+    "PRIVATE is the memory that a sandbox has written. SHARED is the snapshot's pages that it has mapped, which the host holds only once. MEMORY is what the guest sees.",
+  );
+  addVariables(command, "daemon");
   addExamples(command, "forkd stats", "forkd stats $id --json");
 }
 

@@ -2,13 +2,15 @@ import type { Command } from "commander";
 import { parseLocalTag } from "../../schemas/reference.js";
 import { hubOption, jsonOption } from "../options/common.js";
 import { findTag } from "../options/find-tag.js";
+import { STORED_SNAPSHOT } from "../options/operands.js";
+import { addNotes, addVariables } from "../terminal/help.js";
 import { addExamples, printJson, printLine } from "../terminal/output.js";
 
 export function define(command: Command): void {
   command
     .description("give a snapshot another name")
-    .argument("<source>", "a tag, or a reference that was fetched")
-    .argument("<tag>", "the new local tag")
+    .argument("<source>", STORED_SNAPSHOT)
+    .argument("<tag>", "the new local tag, as name[:version]")
     .option("-f, --force", "replace the tag if it names another snapshot")
     .addOption(hubOption())
     .addOption(jsonOption())
@@ -23,5 +25,7 @@ export function define(command: Command): void {
         else printLine(`Tagged ${name} as ${tag}`);
       },
     );
-  addExamples(command, "forkd tag py-pandas stable", "forkd tag demo/py-pandas py-pandas");
+  addNotes(command, "Nothing is copied. To give a snapshot a name on a hub, use `forkd push`.");
+  addVariables(command, "store");
+  addExamples(command, "forkd tag py-pandas py-pandas:v1", "forkd tag demo/py-pandas py-pandas");
 }

@@ -4,6 +4,7 @@ import { ForkdError } from "../../schemas/errors.js";
 import { parseHubUrl } from "../../schemas/hub-url.js";
 import type { TrustRule } from "../../store/sign/policy.js";
 import { hubOption, jsonOption, repeatable } from "../options/common.js";
+import { addNotes, addVariables } from "../terminal/help.js";
 import { addExamples, printJson, printLine, printTable } from "../terminal/output.js";
 
 interface Options {
@@ -21,7 +22,12 @@ const EXAMPLES = {
 };
 
 export function define(command: Command): void {
-  command.description("say whose signatures pull, unpack and fork demand");
+  command.description("choose whose signatures a snapshot needs before it is fetched or unpacked");
+  addNotes(
+    command,
+    "The rule with the longest matching namespace applies. Where none does, no signature is needed. Without a rule for @packs, a policy that demands any signature demands one on every pack. Snapshots that are in the store already are not checked again.",
+  );
+  addVariables(command, "trust");
   addExamples(command, ...Object.values(EXAMPLES).flat());
   const subcommand = (name: keyof typeof EXAMPLES, description: string): Command =>
     addExamples(command.command(name).description(description).addOption(jsonOption()), ...EXAMPLES[name]);

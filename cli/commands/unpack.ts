@@ -4,6 +4,7 @@ import { ForkdError } from "../../schemas/errors.js";
 import { jsonOption } from "../options/common.js";
 import { addIdentityOption, decryptionOf } from "../options/encryption.js";
 import { withoutSidecarOption } from "../options/pack.js";
+import { addNotes, addVariables } from "../terminal/help.js";
 import { addExamples, printJson, printLine } from "../terminal/output.js";
 import { showProgress } from "../terminal/progress.js";
 
@@ -17,7 +18,7 @@ interface Options {
 
 export function define(command: Command): void {
   command
-    .description("verify a pack, ours or forkd 0.5's, and store its snapshot")
+    .description("store the snapshot from a file that `forkd pack` or forkd 0.5 wrote")
     .argument("<file>", "the pack; - is standard input")
     .option("--tag <tag>", "the snapshot's name (default: the one in the pack)")
     .option("--force", "replace tags that name other snapshots")
@@ -25,10 +26,15 @@ export function define(command: Command): void {
     .addOption(jsonOption())
     .action(run);
   addIdentityOption(command);
+  addNotes(
+    command,
+    "Every byte is checked before the tag is set. If that fails, an old tag still works, even with --force.",
+  );
+  addVariables(command, "store", "pull");
   addExamples(
     command,
     "forkd unpack py-pandas.forkd-snapshot.tar.zst",
-    "ssh host forkd pack --tag py-pandas -o - | forkd unpack - --tag pandas",
+    "ssh host forkd pack py-pandas -o - | forkd unpack - --tag pandas",
   );
 }
 

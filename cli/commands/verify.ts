@@ -1,13 +1,14 @@
 import type { Command } from "commander";
 import { ForkdError } from "../../schemas/errors.js";
 import { hubOption, jsonOption } from "../options/common.js";
+import { addNotes, addVariables } from "../terminal/help.js";
 import { addExamples, printJson, printLine } from "../terminal/output.js";
 import { showProgress } from "../terminal/progress.js";
 import { reportError } from "../terminal/report-error.js";
 
 export function define(command: Command): void {
   command
-    .description("read every byte of snapshots, and check it against their digests and link ids")
+    .description("read every byte of snapshots, and check it against their hashes")
     .argument("[tag...]", "tags, or references that were fetched (default: all)")
     .option("--remove-damaged", "delete damaged files, so that the next pull or restore replaces them")
     .addOption(hubOption())
@@ -44,5 +45,10 @@ export function define(command: Command): void {
         process.exitCode = reportError(error, []);
       },
     );
+  addNotes(
+    command,
+    "The exit code is 1 if any is damaged. To repair one, run this with --remove-damaged, then pull, import or bake it again.",
+  );
+  addVariables(command, "store");
   addExamples(command, "forkd verify", "forkd verify py-pandas --remove-damaged");
 }

@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import { jsonOption } from "../options/common.js";
+import { addVariables } from "../terminal/help.js";
 import { addExamples, printJson, printLine } from "../terminal/output.js";
 
 export function define(command: Command): void {
@@ -11,5 +12,6 @@ export function define(command: Command): void {
       if (json) printJson({ dir });
       else printLine(dir);
     });
+  addVariables(command, "store");
   addExamples(command, 'du -sh "$(forkd where)"');
 }

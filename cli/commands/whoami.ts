@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import { hubOption, jsonOption } from "../options/common.js";
+import { addVariables } from "../terminal/help.js";
 import { addExamples, printJson, printLine } from "../terminal/output.js";
 
 export function define(command: Command): void {
@@ -10,6 +11,7 @@ export function define(command: Command): void {
     .addOption(hubOption())
     .addOption(jsonOption())
     .action(run);
+  addVariables(command, "hub");
   addExamples(command, "forkd whoami hub.example.com");
 }
 

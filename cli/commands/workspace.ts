@@ -6,17 +6,18 @@ import { addDaemonOptions, type DaemonFlags } from "../daemon/options.js";
 import { addSandboxOptions } from "../daemon/sandbox-options.js";
 import { rebootOption } from "../options/common.js";
 import { FORKED_SNAPSHOT, operand } from "../options/operands.js";
+import { addNotes, addVariables } from "../terminal/help.js";
 import { addExamples, printJson, printLine } from "../terminal/output.js";
 
 export function define(command: Command): void {
-  command.description("keep a named sandbox that can be suspended, and outlasts the daemon");
+  command.description("keep named sandboxes that survive timeouts and restarts of the daemon");
   const verb = (name: string, description: string, example: string): Command =>
     addExamples(
       addDaemonOptions(command.command(name).description(description)),
       `forkd workspace ${example}`,
     );
 
-  const create = verb("create <name>", "start one", "create job py-pandas")
+  const create = verb("create <name>", "start a workspace", "create job py-pandas")
     .usage("<name> <snapshot> [options]")
     .argument("[snapshot]", FORKED_SNAPSHOT)
     .option("--snapshot <snapshot>", "the same as the second argument");
@@ -25,31 +26,36 @@ export function define(command: Command): void {
     const snapshotTag = operand(create, typed, "--snapshot");
     return change(flags, (daemon) => daemon.createWorkspace(name, { ...settings(), snapshotTag }));
   });
-  verb("suspend <name>", "store it, and end its sandbox", "suspend job")
+  verb("suspend <name>", "pause a workspace: store it, and free its memory", "suspend job")
     .addOption(new Option("--diff").hideHelp())
     .action((name: string, flags: DaemonFlags) =>
       change(flags, (daemon) => daemon.suspendWorkspace(checked(name))),
     );
-  verb("resume <name>", "start a new sandbox from its last state", "resume job")
+  verb("resume <name>", "run a workspace again, from its last pause", "resume job")
     .addOption(rebootOption())
     .action((name: string, flags: DaemonFlags & { reboot?: boolean }) =>
       change(flags, (daemon) =>
         daemon.resumeWorkspace(checked(name), { ...flags, onProgress: showEvents() }),
       ),
     );
-  verb("delete <name>", "remove it, with its sandbox and its state", "delete job").action(
+  verb("delete <name>", "remove a workspace, with its sandbox and all that it stored", "delete job").action(
     async (name: string, flags: DaemonFlags) => {
       await (await connect(flags)).deleteWorkspace(checked(name));
       if (flags.json) printJson({ deleted: name });
       else printLine(`Deleted ${name}`);
     },
   );
-  verb("list", "list them", "list").action(async (flags: DaemonFlags) => {
+  verb("list", "list the workspaces", "list").action(async (flags: DaemonFlags) => {
     const workspaces = await (await connect(flags)).listWorkspaces();
     if (flags.json) printJson(workspaces);
     else workspaces.forEach(printWorkspace);
   });
-  addExamples(command, "forkd workspace create job --snapshot py-pandas", "forkd workspace suspend job");
+  addNotes(
+    command,
+    "A workspace is a named sandbox that is paused when its time is up, and kept until you delete it. Its id changes at each resume, so use its name. If it is killed, it resumes from its last pause.",
+  );
+  addVariables(command, "daemon");
+  addExamples(command, "forkd workspace create job py-pandas", "forkd workspace suspend job");
 }
 
 function checked(name: string): string {

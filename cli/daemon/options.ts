@@ -12,10 +12,10 @@ export interface DaemonFlags {
 export function addDaemonOptions(command: Command): Command {
   return command
     .addOption(
-      new Option("--daemon-url <url>", "the daemon")
+      new Option("--daemon-url <url>", "the daemon's address")
         .default(`http://${DAEMON_DEFAULTS.bind}`)
         .env("FORKD_URL"),
     )
-    .addOption(new Option("--daemon-token <token>", "its bearer token").env("FORKD_TOKEN"))
+    .addOption(new Option("--daemon-token <token>", "the daemon's token").env("FORKD_TOKEN"))
     .addOption(jsonOption());
 }

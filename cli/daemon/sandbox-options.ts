@@ -13,7 +13,7 @@ export function addSandboxOptions(command: Command): () => Omit<SpawnOptions, "s
   command
     .option(
       "--ttl-secs <seconds>",
-      "its lifetime (default: until it has been idle for the daemon's limit)",
+      "its lifetime (default: until no request has used it for the daemon's --idle-timeout)",
       integerIn(1, 1e9),
     )
     .addOption(envOption())
@@ -26,10 +26,13 @@ export function addSandboxOptions(command: Command): () => Omit<SpawnOptions, "s
     .addOption(
       new Option(
         "--previews <access>",
-        "whether its ports need a token (default: as the daemon says)",
+        "whether its previews need a token (default: the daemon's setting)",
       ).choices(["private", "public"]),
     )
-    .option("--preview-host <host>", "what its web servers get as Host, such as localhost");
+    .option(
+      "--preview-host <host>",
+      "the Host header that its web servers get from a preview, such as localhost",
+    );
   ignoreLegacyFlags(command, "--per-child-netns", "--prewarm", "--live-fork", "--hugepages");
   // The other flags have the names of the SDK's options.
   return () => ({

@@ -4,6 +4,7 @@ import type { BakeStep } from "../../runtime/bake/steps.js";
 import { formatBytes } from "../../schemas/format-bytes.js";
 import type { Language } from "../../schemas/recipe.js";
 import type { Volume } from "../../schemas/volume.js";
+import { addNotes } from "../terminal/help.js";
 import { printJson, printLine } from "../terminal/output.js";
 import { showProgress } from "../terminal/progress.js";
 import { integerIn, jsonOption, languageOption } from "./common.js";
@@ -27,22 +28,37 @@ export function addBakeOptions(
     command.option(flags, description, (typed: string) => void steps.push(parse(typed)));
   };
   command
-    .argument("[tag]", "the new snapshot's name, such as app or app:v1. A snapshot that has it loses it")
+    .argument("[tag]", "the new snapshot's name, such as app or app:v1. It is moved if it exists")
     .option("-t, --tag <tag>", "the same as the second argument");
-  addStep("--copy <src:dest>", "copy a file, or a folder's contents, into the guest", parseCopy);
-  addStep("--exec <command>", "run a shell command in the guest", (command) => ({ kind: "exec", command }));
-  addStep("--eval <code>", "run code in the warm interpreter", (code) => ({ kind: "eval", code }));
-  addStep("--start <command>", "start a service, and leave it running", (command) => ({
-    kind: "start",
-    command,
-  }));
+  addStep(
+    "--copy <src:dest>",
+    "step: copy a file, or a folder's contents, into the guest as root. A file goes into DEST if that is a folder",
+    parseCopy,
+  );
+  addStep("--exec <command>", "step: run a command under /bin/sh", (command) => ({ kind: "exec", command }));
+  addStep(
+    "--eval <code>",
+    "step: run code in the guest's Python or Node.js, which keeps its imports and variables in every fork",
+    (code) => ({ kind: "eval", code }),
+  );
+  addStep(
+    "--start <command>",
+    "step: start a service, which then runs in every fork. Its output goes to /tmp/forkd-start.*",
+    (command) => ({
+      kind: "start",
+      command,
+    }),
+  );
   const network = addNetworkOptions(command);
   command
     .addOption(languageOption())
     .addOption(stepTimeoutOption())
     .addOption(noProfileOption())
-    .addOption(jsonOption())
-    .addHelpText("after", "\nSteps may be repeated, and run in the order given.");
+    .addOption(jsonOption());
+  addNotes(
+    command,
+    "Steps may be repeated, and run in the order given. The tag is set only when all have succeeded. Programs start with the image's ENV, WORKDIR and USER.",
+  );
   return (tag, { execTimeoutSecs, language, profile }) => ({
     tag: operand(command, tag, "--tag", "the new snapshot's name"),
     profile: profile ? undefined : false,
@@ -54,7 +70,7 @@ export function addBakeOptions(
 }
 
 export function noProfileOption(): Option {
-  return new Option("--no-profile", "record no working set");
+  return new Option("--no-profile", "do not record the pages that forks need first (see `forkd profile`)");
 }
 
 export function stepTimeoutOption(): Option {

@@ -22,7 +22,7 @@ export function integerIn(min: number, max: number): (typed: string) => number {
 }
 
 export function pullOption(): Option {
-  return new Option("--pull <when>", "when to fetch the snapshot from the hub")
+  return new Option("--pull <when>", "when to ask the hub for the snapshot. A local tag is never replaced")
     .choices(["missing", "always", "never"])
     .default("missing");
 }
@@ -30,12 +30,15 @@ export function pullOption(): Option {
 export function languageOption(): Option {
   return new Option(
     "--language <name>",
-    "of the code (default: that of the snapshot's last eval step, or python)",
+    "the language of the code (default: that of the snapshot's last eval step, or python)",
   ).choices(["python", "node"]);
 }
 
 export function rebootOption(): Option {
-  return new Option("--reboot", "boot the disk of a branch that cannot resume here, losing its processes");
+  return new Option(
+    "--reboot",
+    "if a stored sandbox cannot resume on this CPU, boot its disk instead, losing its memory and processes",
+  );
 }
 
 /** An option that may be given several times, and gathers its values. */
@@ -49,13 +52,13 @@ export function repeatable(flags: string, description: string): Option {
 export function platformOption(): Option {
   return new Option(
     "--platform <name>",
-    "amd or intel: the snapshot for those CPUs (default: for this host's)",
+    "amd or intel: which of the reference's snapshots to use (default: the one for this host's CPU)",
   );
 }
 
 export function fetchOption(): Option {
   return new Option(
     "--fetch <mode>",
-    "for a missing snapshot: start at once and download behind, fetch only what is read, or download first",
+    "for a missing snapshot: start at once and download the rest in the background, start at once and fetch only what is needed, or download it whole first",
   ).choices(FETCH_MODES);
 }

@@ -4,7 +4,8 @@ import { showProgress } from "../terminal/progress.js";
 import { hubOption, platformOption } from "./common.js";
 import { addIdentityOption, decryptionOf } from "./encryption.js";
 
-export const SNAPSHOT_ARGUMENT = "a tag, or a reference; one that was not fetched is read on its hub";
+export const SNAPSHOT_ARGUMENT =
+  "a local tag, or a reference. Of one that is not here, only what is read is downloaded";
 
 export interface DiskFlags {
   remote?: boolean;

@@ -13,7 +13,9 @@ export interface EncryptFlags {
 export function addEncryptOptions(command: Command): void {
   command
     .option("--encrypt", "encrypt it with age: to each --recipient, or else with a passphrase")
-    .addOption(repeatable("--recipient <age1…|file>", "who may read it, which implies --encrypt"));
+    .addOption(
+      repeatable("--recipient <age1…|file>", "encrypt it to this age recipient, or to each in this file"),
+    );
 }
 
 export async function encryptionOf({ encrypt, recipient }: EncryptFlags): Promise<Encryption | undefined> {
@@ -29,7 +31,7 @@ export async function encryptionOf({ encrypt, recipient }: EncryptFlags): Promis
 
 export function addIdentityOption(command: Command): void {
   command.addOption(
-    repeatable("--identity <file>", "an age identity, if it is encrypted (env: FORKD_IDENTITY)"),
+    repeatable("--identity <file>", "the age identity that decrypts it (env: FORKD_IDENTITY)"),
   );
 }
 

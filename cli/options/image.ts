@@ -4,6 +4,9 @@ import type { BakeStep } from "../../runtime/bake/steps.js";
 import { integerIn } from "./common.js";
 import { ignoreLegacyFlags } from "./legacy-flags.js";
 
+export const KERNEL_SOURCE =
+  "the kernel to boot: a Debian package, its URL#sha256=DIGEST, an installed vmlinuz, or a snapshot. List the packages of a split kernel with commas";
+
 export interface ImageFlags {
   memSizeMib: number;
   vcpus: number;
@@ -16,26 +19,31 @@ export interface ImageFlags {
 export function diskSizeOption(): Option {
   return new Option(
     "--size-mib <mib>",
-    "the guest's disk (default: 1536, or what the image needs)",
+    "the size of the guest's disk (default: 1536, or more to leave 768 free)",
   ).argParser(integerIn(1, 2 ** 22));
 }
 
 /** The flags of every command that boots an image. */
 export function addImageOptions(command: Command): Command {
   command
-    .option("--mem-size-mib <mib>", "the guest's memory", integerIn(128, 1024 * 1024), 512)
-    .option("--vcpus <count>", "the guest's CPUs", integerIn(1, 64), 1)
+    .option(
+      "--mem-size-mib <mib>",
+      "the guest's memory, 128 or more. The boot needs that much free; a fork takes only what it changes",
+      integerIn(128, 1024 * 1024),
+      512,
+    )
+    .option("--vcpus <count>", "the guest's CPUs, up to 64", integerIn(1, 64), 1)
     .addOption(diskSizeOption())
     .addOption(
-      new Option("--cpu <kind>", "`host` is faster for some code, and resumes on fewer hosts")
+      new Option(
+        "--cpu <kind>",
+        "portable is about x86-64-v3. host adds what this CPU has, such as AVX-512, and resumes on fewer hosts",
+      )
         .choices(["portable", "host"])
         .default("portable"),
     )
-    .option(
-      "--kernel <source>",
-      "a Debian kernel package, its URL#sha256=DIGEST, an installed vmlinuz, or a snapshot (env: FORKD_KERNEL)",
-    )
-    .option("--extra <package>", "install a package with apt first; may be repeated", addPackage);
+    .option("--kernel <source>", `${KERNEL_SOURCE} (env: FORKD_KERNEL)`)
+    .option("--extra <package>", "install a package with apt before the other steps; repeatable", addPackage);
   return ignoreLegacyFlags(command, "--cache", "--tap", "--boot-wait-secs");
 }
 

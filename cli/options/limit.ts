@@ -13,10 +13,26 @@ export interface LimitFlags {
 export function addLimitOptions(command: Command): Command {
   const { memoryMib, pids, diskMib } = LIMIT_RANGES;
   return command
-    .option("--memory-limit-mib <mib>", "kill a child that takes more host memory", integerIn(...memoryMib))
-    .option("--cpu-limit <cpus>", "the host CPU time of each child, such as 0.5", parseCpus)
-    .option("--pids-limit <count>", "the processes and threads in each child", integerIn(...pids))
-    .option("--disk-limit-mib <mib>", "what each child may write to its disk", integerIn(...diskMib));
+    .option(
+      "--memory-limit-mib <mib>",
+      "kill a child whose unshared memory passes this. Needs a cgroup v2",
+      integerIn(...memoryMib),
+    )
+    .option(
+      "--cpu-limit <cpus>",
+      "how many of the host's CPUs each child may use, such as 0.5. Needs a cgroup v2",
+      parseCpus,
+    )
+    .option(
+      "--pids-limit <count>",
+      "the most processes and threads in each child. The guest's root can lift it",
+      integerIn(...pids),
+    )
+    .option(
+      "--disk-limit-mib <mib>",
+      "the most that each child may write to its disk",
+      integerIn(...diskMib),
+    );
 }
 
 export function limitsOf(flags: LimitFlags): Limits {

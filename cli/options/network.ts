@@ -7,17 +7,26 @@ import { integerIn } from "./common.js";
 
 /** Adds the flags for a guest's network. Returns the function that reads them, once they are parsed. */
 export function addNetworkOptions(command: Command, { publish = false } = {}): () => NetworkSettings {
-  const modes = "what guests reach without a rule (default: public, or restricted if a name is allowed)";
+  const modes =
+    "public: guests reach public addresses and DNS. restricted: only what --allow names. none: nothing, in or out (default: public, or restricted if --allow has a host name)";
   command
     .addOption(new Option("--network <mode>", modes).choices(NETWORK_MODES))
     .option(
       "--allow <rule>",
-      "let guests reach [*.]NAME[:PORTS], ADDRESS[/BITS][:PORTS], host:PORTS or dns",
+      "let guests reach [*.]NAME[:PORTS], ADDRESS[/BITS][:PORTS], host:PORTS (the host's loopback) or dns; repeatable, or a list with commas, up to 1,024",
       addRules,
     )
-    .option("--deny <rule>", "keep guests from it; the narrowest rule wins", addRules);
+    .option(
+      "--deny <rule>",
+      "block what the rule names, written as for --allow. The narrowest rule wins",
+      addRules,
+    );
   if (publish) {
-    command.option("-p, --publish <port>", "offer a TCP port: [[ADDRESS:]HOST_PORT:]GUEST_PORT", addPort);
+    command.option(
+      "-p, --publish <port>",
+      "forward a TCP port of the host to the guest: [[ADDRESS:]HOST_PORT:]GUEST_PORT, by default a free port of 127.0.0.1; repeatable",
+      addPort,
+    );
   }
   return () => {
     const flags = command.opts<Omit<NetworkSettings, "mode"> & { network?: NetworkSettings["mode"] }>();

@@ -9,5 +9,5 @@ export function formatOption(): Option {
 }
 
 export function withoutSidecarOption(): Option {
-  return new Option("--without-sidecar", "take a forkd 0.5 pack without the disk that belongs beside it");
+  return new Option("--without-sidecar", "accept a forkd 0.5 pack whose separate disk file is missing");
 }

@@ -21,14 +21,20 @@ export interface TaskFlags {
 }
 
 export function addTaskOptions(command: Command): Command {
-  const inputs = "one child for each line, which is in its FORKD_INPUT; - for standard input";
+  const inputs =
+    "fork one child for each line of this file, with the line in FORKD_INPUT; - is standard input";
   const jobs = `how many children exist at once (default: all, or ${DEFAULT_INPUT_JOBS} with --inputs)`;
-  const collect = "copy each child's file or folder into DIR/INDEX; repeatable";
+  const collect = "copy this file or folder from each child into DIR/INDEX/; repeatable";
   return command
     .addOption(new Option("--inputs <file>", inputs).conflicts("n"))
     .option("-j, --jobs <count>", jobs, integerIn(1, 10_000))
     .option("--collect </path:DIR>", collect, addCollection)
-    .addOption(new Option("-i, --interactive", "give each child's command standard input").conflicts("eval"));
+    .addOption(
+      new Option(
+        "-i, --interactive",
+        "pass standard input to the command. With several children, each gets a copy, of up to 256 MiB",
+      ).conflicts("eval"),
+    );
 }
 
 function addCollection(typed: string, earlier: Collection[] = []): Collection[] {

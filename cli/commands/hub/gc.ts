@@ -3,6 +3,7 @@ import { formatBytes } from "../../../schemas/format-bytes.js";
 import { HUB_DEFAULTS, KEEP_ALL } from "../../../schemas/hub-defaults.js";
 import { integerIn } from "../../options/common.js";
 import { parseDuration } from "../../options/quantities.js";
+import { addNotes } from "../../terminal/help.js";
 import { addExamples, printJson, printLine } from "../../terminal/output.js";
 import { type HubFlags, locationOf, withHubFlags } from "./shared.js";
 
@@ -11,10 +12,10 @@ type Flags = HubFlags & { grace?: number; dryRun?: boolean; keepLast?: number; k
 export function define(command: Command): void {
   const grace = `${HUB_DEFAULTS.graceMs / 3_600_000}h`;
   withHubFlags(command)
-    .description("remove what no tag needs, while the hub goes on serving")
+    .description("remove data that no tag needs; the hub can keep running")
     .option(
       "--grace <time>",
-      `spare what was uploaded or untagged this recently (default: ${grace})`,
+      `keep what was uploaded or untagged this recently (default: ${grace})`,
       parseDuration,
     )
     .option("--dry-run", "only report what would be removed")
@@ -39,5 +40,6 @@ export function define(command: Command): void {
         parts.length > 0 ? `${verb} ${formatBytes(freed_bytes)}: ${parts.join(", ")}` : "Nothing to remove",
       );
     });
+  addNotes(command, "Deleting a tag frees its space and its quota only once this has run.");
   addExamples(command, "forkd hub gc --dry-run", "forkd hub gc --grace 24h --keep-last 10");
 }

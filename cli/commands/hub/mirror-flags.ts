@@ -18,16 +18,20 @@ export function withMirrorFlags(command: Command): void {
   command
     .option(
       "--mirror <name=url>",
-      "serve NAME/owner/repo from that hub or registry, with any token in FORKD_HUB_MIRROR_TOKEN_<NAME>; may repeat",
+      "serve NAME/owner/repo from that hub or registry, with any token in FORKD_HUB_MIRROR_TOKEN_<NAME>; repeatable",
       repeated,
     )
     .option(
       "--mirror-public <name>",
-      "let anyone read that mirror, not only its members; may repeat",
+      "let anyone read that mirror, not only its members; repeatable",
       repeated,
     )
     .option("--mirror-size <size>", `the most that each mirror keeps (default: ${size})`, parseMirrorSize)
-    .option("--mirror-ttl <time>", `when a mirror checks a tag again (default: ${minutes}m)`, parseDuration);
+    .option(
+      "--mirror-ttl <time>",
+      `how long a mirror serves a tag before it asks upstream again (default: ${minutes}m)`,
+      parseDuration,
+    );
 }
 
 export function mirrorsOf({

@@ -65,10 +65,10 @@ export function define(command: Command): void {
     .option("--description <text>", "one line, which search reads")
     .option("--readme <file>", "Markdown for its page")
     .option("--immutable-tags", "let no tag move or be deleted")
-    .option("--no-immutable-tags", "allow that again")
+    .option("--no-immutable-tags", "let tags move and be deleted again")
     .option(
       "--keep-last <count>",
-      "the newest tags that collection keeps; all; or default, to follow gc",
+      "how many of the newest tags gc keeps: a number, all, or default to follow gc's --keep-last",
       parseKeepLast,
     )
     .action(async (name: string, flags: Flags) => {

@@ -5,6 +5,7 @@ import { HUB_DEFAULTS, LARGEST_BLOB_BYTES } from "../../../schemas/hub-defaults.
 import { integerIn } from "../../options/common.js";
 import { parseDuration, parseSize } from "../../options/quantities.js";
 import { stopSignal, tlsOf } from "../../options/serving.js";
+import { addNotes } from "../../terminal/help.js";
 import { addExamples, printLine } from "../../terminal/output.js";
 import { type MirrorFlags, mirrorsOf, withMirrorFlags } from "./mirror-flags.js";
 import { type HubFlags, locationOf, withHubFlags } from "./shared.js";
@@ -21,14 +22,18 @@ export function define(command: Command): void {
   withHubFlags(command)
     .description("serve the registry, its catalogue and its web site")
     .addOption(
-      new Option("--bind <host:port>", "where to listen; port 0 takes any")
+      new Option("--bind <host:port>", "where to listen; port 0 takes a free one")
         .default(bind)
         .env("FORKD_HUB_BIND"),
     )
     .option("--tls-cert <file>", "serve HTTPS with this PEM certificate chain; SIGHUP reads it again")
     .option("--tls-key <file>", "the certificate's PEM key")
     .option("--public-url <url>", "the origin that clients use, if a proxy hides it")
-    .option("--proxies <count>", "trust this many entries of X-Forwarded-For", integerIn(0, 16))
+    .option(
+      "--proxies <count>",
+      "how many reverse proxies add to X-Forwarded-For (default: 0, which ignores it)",
+      integerIn(0, 16),
+    )
     .option("--redirect-downloads", "send blob downloads to presigned S3 URLs")
     .option(
       "--max-blob-size <size>",
@@ -44,7 +49,7 @@ export function define(command: Command): void {
     )
     .option(
       "--webhook-allow <host>",
-      "let webhooks go to HOST[:PORT] or ADDRESS/BITS[:PORT]; may repeat",
+      "let webhooks go to HOST[:PORT] or ADDRESS/BITS[:PORT] (default: nowhere); repeatable",
       (typed, all: string[] = []) => [...all, ...typed.split(",")],
     )
     .option(
@@ -61,6 +66,11 @@ export function define(command: Command): void {
     .action(serve);
   withMirrorFlags(command);
   addSignOnOptions(command);
+  addNotes(
+    command,
+    "The first account is admin. Its token is FORKD_HUB_ADMIN_TOKEN, or else is generated into admin-token in the data folder, where your own forkd commands find it. Beyond loopback, use TLS or a proxy that does.",
+    "For S3 it reads AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_REGION, AWS_ENDPOINT_URL and AWS's other usual settings. Times are written like 90s or 15m, and sizes like 20GiB.",
+  );
   addExamples(
     command,
     "forkd hub serve",

@@ -14,23 +14,26 @@ type Flags = HubFlags & {
 
 export function define(command: Command): void {
   command.description("make, list and revoke tokens");
-  const userOption = () => new Option("--user <name>", "whose").default("admin");
+  const userOption = () => new Option("--user <name>", "the user whose tokens these are").default("admin");
 
   withHubFlags(command.command("create").alias("add"))
     .description("make a token, and print it this once")
     .addOption(userOption())
     .option("--name <text>", "what it is for")
     .addOption(
-      new Option("--scope <scope>", "the most it may do")
+      new Option(
+        "--scope <scope>",
+        "read pulls, write also pushes, and admin also changes settings, each only where its user may",
+      )
         .choices(["read", "write", "admin"])
         .default("write"),
     )
     .option(
       "--repository <name>",
-      "confine it to a name, or a pattern such as team/*; may repeat",
+      "confine it to a name, or a pattern such as team/*; repeatable",
       (name, names: string[] = []) => [...names, name],
     )
-    .option("--expires <time>", "such as 12h or 90d (default: never)", parseDuration)
+    .option("--expires <time>", "its lifetime, such as 12h or 90d (default: never)", parseDuration)
     .action((flags: Flags) => {
       const { user, name, scope, repository: repositories, expires } = flags;
       const expires_in_seconds = expires === undefined ? null : Math.ceil(expires / 1000);

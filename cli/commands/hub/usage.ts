@@ -7,7 +7,9 @@ import { type HubFlags, operate, withHubFlags } from "./shared.js";
 
 export function define(command: Command): void {
   withHubFlags(command)
-    .description("show logical against stored bytes, and the largest namespaces")
+    .description(
+      "show the snapshots' total size, the space that they really take, and the largest namespaces",
+    )
     .action((flags: HubFlags) => operate(flags, (s, hub) => s.getStorageFigures(hub, s.OPERATOR), print));
   addExamples(command, "forkd hub usage --data /var/lib/forkd-hub");
 }

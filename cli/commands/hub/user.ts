@@ -39,7 +39,7 @@ export function define(command: Command): void {
 
   withSettings(command.command("set <name>"))
     .description("change a user's password, quota or rights")
-    .option("--no-admin", "take that right away")
+    .option("--no-admin", "make the user an ordinary one again")
     .action(async (name: string, flags: Flags) => {
       const settings = await settingsOf(flags);
       await operateOnAccount(
@@ -51,7 +51,7 @@ export function define(command: Command): void {
     });
 
   withHubFlags(command.command("lock <name>"))
-    .description("drop a user's password and every token, bar their sign-on, and keep their repositories")
+    .description("remove a user's password and tokens and block their sign-on, but keep their repositories")
     .action((name: string, flags: HubFlags) =>
       operate(
         flags,

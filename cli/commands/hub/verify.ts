@@ -6,7 +6,7 @@ import { type HubFlags, locationOf, withHubFlags } from "./shared.js";
 
 export function define(command: Command): void {
   withHubFlags(command)
-    .description("rehash the storage, and name the snapshots that damage affects")
+    .description("check every stored blob against its hash, and name the damaged snapshots")
     .action(async (flags: HubFlags) => {
       const { verifyHub } = await import("../../../hub/index.js");
       const report = await verifyHub(locationOf(flags), { onProgress: showProgress() });

@@ -7,7 +7,7 @@ import { addSubcommandExamples, type HubFlags, operate, withHubFlags } from "./s
 type Flags = HubFlags & { events?: WebhookEvent[]; url?: string; enable?: boolean; disable?: boolean };
 
 export function define(command: Command): void {
-  command.description("tell other services of pushes, deletions and signatures");
+  command.description("notify other services of pushes, deletions and signatures");
   const eventsOption = (note = "") =>
     new Option("--events <list>", `any of push,delete,sign${note}`).argParser(parseEvents);
 
@@ -34,7 +34,7 @@ export function define(command: Command): void {
 
   withHubFlags(command.command("set <id>"))
     .description("change a webhook")
-    .option("--url <url>", "where it goes")
+    .option("--url <url>", "where to send events")
     .addOption(eventsOption())
     .addOption(new Option("--enable", "send events again").conflicts("disable"))
     .option("--disable", "send nothing, and give up on what is pending")
@@ -58,7 +58,7 @@ export function define(command: Command): void {
     );
 
   withHubFlags(command.command("ping <id>"))
-    .description("queue a delivery that only tries the receiver")
+    .description("send a test event")
     .action((id: string, flags: Flags) =>
       operate(flags, (s, hub) => s.pingWebhook(hub, s.OPERATOR, id.trim()), printQueued),
     );
