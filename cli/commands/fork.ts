@@ -24,7 +24,7 @@ import { volumeOption } from "../options/volume.js";
 import { type PlanFlags, planTasks } from "../tasks/plan-tasks.js";
 import { Results } from "../tasks/results.js";
 import { addNotes, addVariables } from "../terminal/help.js";
-import { addExamples, printJson } from "../terminal/output.js";
+import { addExamples } from "../terminal/output.js";
 import { showProgress } from "../terminal/progress.js";
 import { reportError } from "../terminal/report-error.js";
 
@@ -136,6 +136,7 @@ async function fork(args: string[], flags: Flags, network: NetworkSettings): Pro
       async work(vm, index) {
         reportNetwork(vm.network, (message) => notify(`${vm.id}: ${message}`));
         results.add(await tasks.run(vm, index));
+        await results.room();
       },
       onFailure: (error, index, id) => results.add(tasks.notStarted(error, index, id)),
     });
@@ -152,11 +153,11 @@ async function fork(args: string[], flags: Flags, network: NetworkSettings): Pro
       total_bytes: blobsOf(origin.snapshot).reduce((sum, blob) => sum + blob.size, 0),
     };
     if (flags.json)
-      printJson({
+      results.printJson({
         tag: flags.tag,
         route,
         rebooted,
-        children: results.kept,
+        children: [],
         prepare_ms,
         fork_ms,
         run_ms,

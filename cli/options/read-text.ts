@@ -1,5 +1,5 @@
 import { getBOMEncoding } from "@exodus/bytes/encoding-lite.js";
-import { ForkdError } from "../../schemas/errors.js";
+import { ForkdError, hasErrno } from "../../schemas/errors.js";
 import { formatBytes } from "../../schemas/format-bytes.js";
 
 /** Reads a small text as editors and shells save it: UTF-8 or UTF-16, with or without a byte-order mark. */
@@ -10,11 +10,17 @@ export async function readText(
 ): Promise<string> {
   const chunks: Buffer[] = [];
   let size = 0;
-  for await (const chunk of source) {
-    size += chunk.length;
-    if (size > maxBytes)
-      throw new ForkdError("FORKD_LIMIT", `${what} is larger than ${formatBytes(maxBytes)}`);
-    chunks.push(chunk);
+  try {
+    for await (const chunk of source) {
+      size += chunk.length;
+      if (size > maxBytes)
+        throw new ForkdError("FORKD_LIMIT", `${what} is larger than ${formatBytes(maxBytes)}`);
+      chunks.push(chunk);
+    }
+  } catch (error) {
+    // Node's own message for this names no path.
+    if (!hasErrno(error, "EISDIR")) throw error;
+    throw new ForkdError("FORKD_IO", `${what} is a folder`, { hint: "Name a text file." });
   }
   const bytes = Buffer.concat(chunks);
   try {

@@ -56,7 +56,7 @@ export async function planTasks(args: string[], flags: PlanFlags): Promise<Tasks
       const report = { index, input, ...(await runInChild(vm, { ...job, env })) };
       // A pipe that stays open would keep this process from ending.
       if (stdin === process.stdin) process.stdin.destroy();
-      for (const collection of collect) await addCollected(report, vm, collection);
+      if (collect.length > 0) await collectInTime(report, vm, collect, flags.timeoutSecs);
       return report;
     },
     notStarted: (error, index, id = "") => ({
@@ -82,6 +82,22 @@ function checkUsage(args: string[], flags: PlanFlags): void {
     refuse("-i has no command to pass input to", "Give one after --.");
   if (flags.interactive && (flags.inputs === "-" || flags.inputs === "/dev/stdin"))
     refuse("both -i and --inputs would read standard input", "Give --inputs a file.");
+}
+
+/** A guest that answers pings can still keep its files back for ever, and so hold up all later results. */
+async function collectInTime(report: TaskReport, vm: Vm, all: Collection[], seconds: number): Promise<void> {
+  const stop = (): Promise<void> =>
+    vm.kill(
+      new ForkdError("FORKD_LIMIT", `collecting stopped at the time limit of ${seconds} s`, {
+        hint: "Raise --timeout-secs.",
+      }),
+    );
+  const timer = seconds > 0 ? setTimeout(stop, seconds * 1000) : undefined;
+  try {
+    for (const collection of all) await addCollected(report, vm, collection);
+  } finally {
+    clearTimeout(timer);
+  }
 }
 
 /** A child that failed has its files collected too, since they often say why. */

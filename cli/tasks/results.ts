@@ -1,18 +1,24 @@
+import { deferred } from "../../runtime/deferred.js";
 import { listSome } from "../../schemas/list-some.js";
 import { printChild } from "../terminal/child-report.js";
 import type { ShowProgress } from "../terminal/progress.js";
 import type { TaskReport } from "./plan-tasks.js";
 
+/** Of results that wait for an earlier one. Past it no further child starts. */
+const MAX_WAITING_CHARACTERS = 256 << 20;
+
 /** Takes the children's reports as they end, and passes them on in the order of their tasks. */
 export class Results {
-  /** Only for `--json`: a report that has been printed is not kept. */
-  readonly kept: TaskReport[] = [];
   readonly failed: number[] = [];
   readonly #count: number;
   readonly #isJson: boolean;
   readonly #show: ShowProgress;
   readonly #early = new Map<number, TaskReport>();
+  /** Only for `--json`. Together they may be more than one string, or the heap, can hold. */
+  readonly #json: Buffer[] = [];
   #next = 0;
+  #waitingCharacters = 0;
+  #moved = deferred<void>();
 
   constructor(count: number, isJson: boolean, show: ShowProgress) {
     this.#count = count;
@@ -22,16 +28,39 @@ export class Results {
 
   add(report: TaskReport): void {
     this.#early.set(report.index, report);
+    this.#waitingCharacters += sizeOf(report);
     if (report.exit_code !== 0) this.failed.push(report.index);
     const ready: TaskReport[] = [];
     for (; this.#early.has(this.#next); this.#early.delete(this.#next++))
       ready.push(this.#early.get(this.#next) as TaskReport);
     this.showProgress(() => {
       for (const each of ready) {
-        if (this.#isJson) this.kept.push(each);
+        this.#waitingCharacters -= sizeOf(each);
+        if (this.#isJson) this.#keep(each);
         else printChild(each, this.#labelOf(each));
       }
     });
+    if (ready.length === 0) return;
+    this.#moved.resolve();
+    this.#moved = deferred();
+  }
+
+  /** Resolves once few enough results wait for a slow child. That child never has to wait here. */
+  async room(): Promise<void> {
+    while (this.#waitingCharacters > MAX_WAITING_CHARACTERS) await this.#moved.promise;
+  }
+
+  /** As `printJson` would, with the reports in the place of `children`. */
+  printJson(outline: { children: [] } & Record<string, unknown>): void {
+    const [head, tail] = JSON.stringify(outline, null, 2).split(/(?<=^ {2}"children": \[)/m);
+    const pieces = [Buffer.from(`${head}`), ...this.#json, Buffer.from(`\n  ${tail}\n`)];
+    const isSmall = pieces.reduce((sum, { length }) => sum + length, 0) < 1 << 20;
+    for (const piece of isSmall ? [Buffer.concat(pieces)] : pieces) process.stdout.write(piece);
+  }
+
+  #keep(report: TaskReport): void {
+    const text = `\n${JSON.stringify(report, null, 2)}`.replaceAll("\n", "\n    ");
+    this.#json.push(Buffer.from(this.#json.length > 0 ? `,${text}` : text));
   }
 
   /** `print` writes above the bar. */
@@ -53,4 +82,8 @@ export class Results {
     if (input !== undefined) return String(index);
     return this.#count > 1 ? id || String(index) : undefined;
   }
+}
+
+function sizeOf({ stdout, stderr, result, error, traceback }: TaskReport): number {
+  return [stdout, stderr, result, error, traceback].reduce((sum, text) => sum + (text?.length ?? 0), 0);
 }

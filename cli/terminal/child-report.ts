@@ -25,7 +25,7 @@ export interface ChildReport {
   truncated?: true;
   ports?: PublishedPort[];
   /** One for each `--collect`. */
-  collected?: { path: string; skipped?: string[]; error?: string }[];
+  collected?: { path: string; skipped?: string[]; skipped_count?: number; error?: string }[];
 }
 
 /** A child that crashes is reported like any other failure, so that its siblings' results are not lost. */
@@ -88,10 +88,13 @@ export function printChild(child: ChildReport, label: string | undefined): void 
   print(process.stderr, child.timed_out ? child.error : (child.traceback ?? child.error));
   if (child.truncated) print(process.stderr, "its output was cut at 16 MiB");
   if (child.exit_code !== 0 && !child.error) print(process.stderr, `exited with status ${child.exit_code}`);
-  for (const { path, error, skipped = [] } of child.collected ?? []) {
+  for (const { path, error, skipped = [], skipped_count = 0 } of child.collected ?? []) {
     if (error && !child.error?.endsWith(error)) print(process.stderr, `cannot collect ${path}: ${error}`);
-    const more = skipped.length > 1 ? ` and ${skipped.length - 1} more` : "";
+    const more = skipped_count > 1 ? ` and ${skipped_count - 1} more` : "";
     if (skipped[0])
-      print(process.stderr, `skipped ${skipped[0]}${more}: only files and folders are collected`);
+      print(
+        process.stderr,
+        `skipped ${skipped[0]}${more}: only files and folders with UTF-8 names are collected`,
+      );
   }
 }

@@ -3,7 +3,7 @@ import { setTimeout } from "node:timers/promises";
 import type { McpServer } from "@modelcontextprotocol/server";
 import { z } from "zod";
 import type { Controller } from "../typescript/index.js";
-import { MAX_TEXT } from "./answers.js";
+import { cut, MAX_TEXT } from "./answers.js";
 import { addTool, READS, sandboxId } from "./tool.js";
 
 const TAIL_BYTES = 4096;
@@ -77,7 +77,7 @@ export function addFileTools(server: McpServer, controller: Controller): void {
             found,
             elapsed_ms,
             last_excerpt: tail.stdout.slice(-EXCERPT_LENGTH),
-            error: tail.stderr.trim() || undefined,
+            error: cut(tail.stderr.trim()) || undefined,
           };
         }
         await setTimeout(Math.min(poll_interval_ms, leftMs), undefined, { signal });

@@ -54,6 +54,24 @@ export function addSandboxTools(server: McpServer, controller: Controller): void
     run: ({ sandbox_id }, call) => controller.pingSandbox(sandbox_id, call),
   });
 
+  addTool(server, "preview_port", {
+    description:
+      "Gives an address at which the user's browser opens a web server in a sandbox. Start the server first, in the background. Whoever has the address can reach that one port.",
+    input: {
+      sandbox_id: sandboxId,
+      port: z.int().min(1).max(65_535),
+      ttl_secs: z.int().min(1).nullish().describe("By default it lasts as long as the sandbox"),
+    },
+    annotations: ADDS,
+    async run({ sandbox_id, port, ttl_secs }, { signal }) {
+      const { url, expires_at_unix } = await controller.previewSandbox(sandbox_id, port, {
+        ttlSecs: ttl_secs,
+        signal,
+      });
+      return { url, expires_at_unix };
+    },
+  });
+
   addTool(server, "kill_sandbox", {
     description: "Ends a sandbox. Its memory and files are lost; its forks and branches are not affected.",
     input: { sandbox_id: sandboxId },

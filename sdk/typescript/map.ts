@@ -1,8 +1,10 @@
+import { ControllerError } from "./errors.js";
 import type { MapOptions, SandboxOptions } from "./types.js";
 
 const DEFAULT_JOBS = 8;
 /** However it is escaped, this fits into the daemon's limit for a sandbox's variables. */
 const MAX_INPUT_LENGTH = 4096;
+const RETRY_MS = 500;
 
 /** `Sandbox.map`, which gives it `spawn`. */
 export async function map<Child extends { kill(): Promise<void> }, Input, Value>(
@@ -31,9 +33,26 @@ export async function map<Child extends { kill(): Promise<void> }, Input, Value>
     stop.abort(reason);
     for (const child of live) kill(child);
   };
+  /** How many tasks have a sandbox or are asking for one, and how many have given theirs back. */
+  let [holders, released] = [1, 0];
+  // Or else a daemon with room for fewer than `jobs` would fail all the remaining inputs at once.
+  const spawnWhenRoom = async (index: number): Promise<Child> => {
+    for (;;) {
+      const before = released;
+      holders++;
+      try {
+        // With no signal: a spawn that is broken off may leave a sandbox whose id we never learn.
+        return await spawnFor(index, { pull });
+      } catch (error) {
+        const mayFreeUp = --holders > 0 || released > before;
+        if (!isFull(error) || !mayFreeUp) throw error;
+      }
+      await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+      stop.signal.throwIfAborted();
+    }
+  };
   const attempt = async (index: number): Promise<Value> => {
-    // With no signal: a spawn that is broken off may leave a sandbox whose id we never learn.
-    const child = index === 0 ? first : await spawnFor(index, { pull });
+    const child = index === 0 ? first : await spawnWhenRoom(index);
     live.add(child);
     try {
       stop.signal.throwIfAborted();
@@ -42,6 +61,8 @@ export async function map<Child extends { kill(): Promise<void> }, Input, Value>
     } finally {
       await kill(child);
       live.delete(child);
+      holders--;
+      released++;
     }
   };
 
@@ -63,6 +84,10 @@ export async function map<Child extends { kill(): Promise<void> }, Input, Value>
   signal?.removeEventListener("abort", onAbort);
   stop.signal.throwIfAborted();
   return results;
+}
+
+function isFull(error: unknown): boolean {
+  return error instanceof ControllerError && (error.code === "FORKD_BUSY" || error.code === "FORKD_QUOTA");
 }
 
 function variablesOf(input: unknown, index: number): Record<string, string> {

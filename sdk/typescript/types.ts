@@ -74,7 +74,7 @@ export interface SpawnOptions extends ForkOptions, ResumeOptions {
 export type SandboxOptions = Omit<SpawnOptions, "n"> & ControllerOptions;
 
 export interface MapOptions<Value = unknown> extends Omit<SandboxOptions, "name"> {
-  /** How many sandboxes exist at once; by default 8. */
+  /** How many sandboxes exist at once; by default 8. If the daemon has room for fewer, tasks wait for each other. */
   jobs?: number;
   /** Sees each result as its task ends. */
   onResult?: (result: PromiseSettledResult<Value>, index: number) => void;

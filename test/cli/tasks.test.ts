@@ -1,8 +1,11 @@
 import { constants, existsSync, lstatSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { setImmediate } from "node:timers/promises";
 import { beforeAll, describe, expect, it, vi } from "vitest";
 import { collect } from "../../cli/tasks/collect.js";
+import { planTasks } from "../../cli/tasks/plan-tasks.js";
 import { readInputs } from "../../cli/tasks/read-inputs.js";
+import { Results } from "../../cli/tasks/results.js";
 import { forkEach } from "../../runtime/vm/fork-each.js";
 import { ForkdError } from "../../schemas/errors.js";
 import { forkd, forkdOk } from "../support/cli.js";
@@ -103,6 +106,23 @@ it("has only `jobs` children at once, and goes on after a crash, a failed start 
   expect([...done, ...failed].sort((a, b) => a - b)).toEqual([...Array(200).keys()]);
 });
 
+it("starts no further child while too much output waits for a slow one", async () => {
+  const results = new Results(19, false, ({ print }) => print());
+  const write = vi.spyOn(process.stdout, "write").mockReturnValue(true);
+  const stdout = `${"x".repeat(16 << 20)}\n`;
+  const hasRoom = () => Promise.race([results.room().then(() => true), setImmediate(false)]);
+  for (let index = 1; index <= 16; index++) {
+    expect(await hasRoom()).toBe(true);
+    results.add({ index, id: "", exit_code: 0, stdout });
+  }
+  const waiting = results.room();
+  expect(await hasRoom()).toBe(false);
+  results.add({ index: 0, id: "", exit_code: 0 });
+  await waiting;
+  expect(write).toHaveBeenCalledTimes(16);
+  write.mockRestore();
+});
+
 describe("collecting from a guest that lies", () => {
   const { S_IFREG, S_IFDIR, S_IFLNK } = constants;
   const entry = (name, mode, more) => ({ name, mode, size: 1, mtimeMs: 0, target: "", ...more });
@@ -128,6 +148,21 @@ describe("collecting from a guest that lies", () => {
     const files = guest(() => [entry("../../escaped", S_IFREG)]);
     await expect(from(files, join(folder, "results"))).rejects.toThrow("no proper name");
     expect(existsSync(join(folder, "escaped"))).toBe(false);
+  });
+
+  it("keeps the other files beside a name that is not UTF-8, and lists only so many skipped ones", async () => {
+    const links = Array.from({ length: 500 }, (_, index) => entry(`link${index}`, S_IFLNK));
+    const collected = await from(guest(() => [entry("caf\uFFFD", S_IFREG), entry("a", S_IFREG), ...links]));
+    expect(collected).toMatchObject({ files: 1, skipped_count: 501, skipped: { length: 100 } });
+    await expect(from(guest(() => [entry("a".repeat(256), S_IFLNK)]))).rejects.toThrow("no proper name");
+  });
+
+  it("kills a child that keeps its files back beyond the time limit", async () => {
+    const flags = { n: 1, timeoutSecs: 0.01, collect: [{ path: "/out", folder: tempDir() }] };
+    const vm = { id: "a", network: { ports: [] } };
+    vm.files = () => new Promise((_, reject) => Object.assign(vm, { kill: reject }));
+    const report = await (await planTasks([], flags)).run(vm, 0);
+    expect(report).toMatchObject({ exit_code: 1, error: expect.stringContaining("time limit") });
   });
 
   it("stops at a file, a listing or a depth that has no end", async () => {

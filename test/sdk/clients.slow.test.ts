@@ -134,6 +134,23 @@ describe("the TypeScript SDK", () => {
   });
 });
 
+it("maps every input in each SDK, though the daemon has room for fewer than `jobs`", async () => {
+  const small = await startTestDaemon(home, {
+    args: ["--max-sandboxes", "2", "--state", join(tempDir(), "state")],
+  });
+  const settings = { baseUrl: small.url, token: "", timeoutMs: 170_000, snapshotTag: "probe", jobs: 4 };
+  const results = await Sandbox.map(settings, [0, 1, 2, 3, 4, 5], (_, number) => number);
+  expect(results.map(({ value }) => value)).toEqual([0, 1, 2, 3, 4, 5]);
+  const code = `import asyncio, forkd
+print([each.value for each in forkd.Sandbox.map("probe", range(6), lambda _, n: n, jobs=4)])
+mapping = forkd.AsyncSandbox.map("probe", range(6), lambda _, n: asyncio.sleep(0, n), jobs=4)
+print([each.value for each in asyncio.run(mapping)])`;
+  expect((await runProgram("python3", ["-c", code], small.clientEnv)).stdout).toBe(
+    "[0, 1, 2, 3, 4, 5]\n".repeat(2),
+  );
+  await small.stop();
+});
+
 describe("the Python SDK", () => {
   it.each(["with_probe.py", "async_with_probe.py"])("drives the daemon in %s", async (file) => {
     const { stderr } = await runProgram("python3", [`test/sdk/python/${file}`], daemon.clientEnv);
@@ -170,6 +187,7 @@ describe("forkd mcp", () => {
       "list_sandboxes",
       "list_snapshots",
       "ping_sandbox",
+      "preview_port",
       "pull_snapshot",
       "read_file",
       "search_hub",
@@ -191,6 +209,7 @@ describe("forkd mcp", () => {
     expect(info.memory_limit_mib).toBeNull();
     const sandbox_id = info.id;
     expect(await ok("ping_sandbox", { sandbox_id })).toMatchObject({ pong: true });
+    expect((await ok("preview_port", { sandbox_id, port: 80 })).url).toContain(`//80-${sandbox_id}.`);
     expect(await ok("fork_sandbox", { sandbox_id, n: 2 })).toHaveLength(2);
     const { tag } = await ok("branch_sandbox", { sandbox_id, tag: null, mode: null, diff: true });
     expect(await ok("list_snapshots", {})).toContainEqual(expect.objectContaining({ tag, status: "ready" }));

@@ -3,9 +3,9 @@
 import asyncio
 import re
 import threading
-from collections.abc import Awaitable, Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -15,6 +15,7 @@ from ._transport import ControllerError, Json
 DEFAULT_JOBS = 8
 # However it is escaped, this fits into the daemon's limit for a sandbox's variables.
 MAX_INPUT_LENGTH = 4096
+RETRY_SECS = 0.5
 
 
 class Killable(Protocol):
@@ -38,6 +39,33 @@ class Outcome(Generic[Input, Value]):
     error: Exception | None = None
 
 
+class _Room:
+    """Lets tasks wait for each other. A daemon with room for fewer than `jobs` would fail all the rest."""
+
+    def __init__(self) -> None:
+        #: The tasks that have a sandbox or are asking for one. Threads may share sets with no lock.
+        self._holders = {0}
+        self._released: set[int] = set()
+
+    @contextmanager
+    def asking(self, index: int) -> Iterator[None]:
+        """Around a spawn. Suppresses a refusal for lack of room, if another task may free some."""
+        before = len(self._released)
+        self._holders.add(index)
+        try:
+            yield
+        except Exception as error:
+            self._holders.discard(index)
+            is_full = isinstance(error, ControllerError) and error.code in ("FORKD_BUSY", "FORKD_QUOTA")
+            if not (is_full and (self._holders or len(self._released) > before)):
+                raise
+
+    def release(self, index: int) -> None:
+        if index in self._holders:
+            self._released.add(index)
+            self._holders.discard(index)
+
+
 def map_in_threads(
     spawn: Callable[..., Child],
     given: Iterable[Input],
@@ -53,23 +81,30 @@ def map_in_threads(
     first = spawn(**_settings_for(outcomes[0], settings))
     live = {0: first}
     stopped = threading.Event()
+    room = _Room()
 
     def kill(index: int) -> None:
         # One that cannot be killed ends at its time limit, and its result still counts.
         with suppress(KeyError, ControllerError):
             live.pop(index).kill()
 
+    def spawn_when_room(outcome: Outcome[Input, Value]) -> Child:
+        while True:
+            with room.asking(outcome.index):
+                return spawn(**_settings_for(outcome, settings))
+            if stopped.wait(RETRY_SECS):
+                raise CancelledError
+
     def attempt(outcome: Outcome[Input, Value]) -> Outcome[Input, Value]:
         try:
-            child = live[outcome.index] = (
-                spawn(**_settings_for(outcome, settings)) if outcome.index else first
-            )
+            child = live[outcome.index] = spawn_when_room(outcome) if outcome.index else first
             if not stopped.is_set():
                 outcome.value = work(child, outcome.input)
         except Exception as error:
             outcome.error = error
         finally:
             kill(outcome.index)
+            room.release(outcome.index)
         return outcome
 
     with ThreadPoolExecutor(jobs, "forkd") as pool:
@@ -100,19 +135,27 @@ async def map_in_tasks(
         return []
     unused = {0: await spawn(**_settings_for(outcomes[0], settings))}
     waiting = iter(outcomes)
+    room = _Room()
 
     async def kill(child: Child) -> None:
         with suppress(ControllerError):
             await child.kill()
 
+    async def spawn_when_room(outcome: Outcome[Input, Value]) -> Child:
+        while True:
+            with room.asking(outcome.index):
+                return await spawn(**_settings_for(outcome, settings))
+            await asyncio.sleep(RETRY_SECS)
+
     async def take_tasks() -> None:
         for outcome in waiting:
             try:
-                child = unused.pop(outcome.index, None) or await spawn(**_settings_for(outcome, settings))
+                child = unused.pop(outcome.index, None) or await spawn_when_room(outcome)
                 try:
                     outcome.value = await work(child, outcome.input)
                 finally:
                     await kill(child)
+                    room.release(outcome.index)
             except Exception as error:
                 outcome.error = error
             if on_outcome:

@@ -120,6 +120,7 @@ class Sandbox:
 
         Outcomes are in the inputs' order, and one task's exception does not end the others. Raises if the
         first sandbox cannot be spawned. `on_outcome` sees each as it ends. `settings` are as for `Sandbox`.
+        If the daemon has room for fewer than `jobs` sandboxes, tasks wait for each other.
         """
         return map_in_threads(partial(cls, tag), inputs, work, jobs, on_outcome, settings)
 
