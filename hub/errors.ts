@@ -8,7 +8,7 @@ import { Outage } from "../server/outage.js";
 /** The OCI Distribution Specification's codes, then ours for what it does not cover: status and meaning. */
 export const REASONS = {
   BLOB_UNKNOWN: [404, "The repository has no such blob"],
-  BLOB_UPLOAD_INVALID: [400, "The upload cannot go on with this piece"],
+  BLOB_UPLOAD_INVALID: [400, "The upload cannot continue with this chunk"],
   BLOB_UPLOAD_UNKNOWN: [404, "There is no such upload"],
   DENIED: [403, "You lack the role or scope for this, or it would exceed a quota"],
   DIGEST_INVALID: [400, "The digest is not well formed, or does not match the content"],
@@ -81,7 +81,7 @@ export function toHubError(error: unknown): HttpError {
   if (error instanceof Outage || (error instanceof Error && "syscall" in error)) {
     return tryLater("UNAVAILABLE", "the hub cannot reach its database or storage", 1, error);
   }
-  return hubError("INTERNAL", "the hub hit a fault", { hint: "Its log has the cause.", cause: error });
+  return hubError("INTERNAL", "the hub had an internal error", { hint: "Its log has the cause.", cause: error });
 }
 
 /** Services check their own input, so that every face of the hub applies the same rules. */

@@ -25,7 +25,7 @@ export function followUrl(location: string, from: URL, { allowsPlain = false } =
     });
   const url = URL.canParse(location, from.href) ? new URL(location, from) : undefined;
   if (url?.protocol !== "http:" && url?.protocol !== "https:")
-    throw refuse("something that is no HTTP address");
+    throw refuse("something that is not an HTTP address");
 
   if (isLocal(url) && !isLocal(from)) throw refuse(`the local address ${redact(url)}`);
   if (from.protocol === "https:" && url.protocol === "http:") {

@@ -60,7 +60,7 @@ export function clientGone(c: Context): AbortSignal {
   const controller = new AbortController();
   const outgoing = c.env?.outgoing;
   const abort = (): void => {
-    if (!outgoing.writableEnded) controller.abort(new HttpError(400, "the client has gone"));
+    if (!outgoing.writableEnded) controller.abort(new HttpError(400, "the client disconnected"));
   };
   if (outgoing?.closed) abort();
   outgoing?.once("close", abort);

@@ -13,7 +13,7 @@ export function define(command: Command): void {
   addDiskOptions(command);
   addNotes(
     command,
-    "No VM is started, so this needs no KVM. It sees only the disk, and not what a guest keeps in memory.",
+    "No VM is started, so this needs no KVM. It sees only the disk, and not what a guest keeps in memory. On a terminal, control characters are replaced.",
   );
   addVariables(command, "store", "hub", "pull");
   addExamples(command, "forkd cat py-pandas /etc/os-release", "forkd cat demo/py-pandas /usr/bin/env > env");

@@ -26,7 +26,7 @@ export function define(command: Command): void {
   addDiskOptions(command);
   addNotes(
     command,
-    "Each line starts with A for added, D for removed or M for modified. No VM is started, so this needs no KVM. It sees only the disk, and not what a guest keeps in memory.",
+    "Each line starts with A for added, D for removed or M for modified. The exit code is 0 whether or not they differ. No VM is started, so this needs no KVM. It sees only the disk, and not what a guest keeps in memory.",
   );
   addVariables(command, "store", "hub", "pull");
   addExamples(command, "forkd diff py-numpy py-pandas", "forkd diff demo/app:v1 demo/app:v2 --json");

@@ -11,7 +11,7 @@ export function define(command: Command): void {
     .action(drain);
   addNotes(
     command,
-    "The node starts no more sandboxes, pauses those that it has, and other nodes resume them. It goes on forwarding requests until it is stopped. The exit code is 1 if any sandbox stays there.",
+    "The node starts no more sandboxes, pauses those that it has, and other nodes resume them. It keeps forwarding requests until it is stopped. The exit code is 1 if any sandbox stays there.",
   );
   addVariables(command, "daemon");
   addExamples(command, "forkd drain", "forkd drain node-3f9a1c0b7e42");
@@ -23,6 +23,6 @@ async function drain(typed: string | undefined, flags: DaemonFlags): Promise<voi
   if (stayed.length > 0) process.exitCode = 1;
   if (flags.json) return printJson(result);
   printLine(`Moved ${moved} ${moved === 1 ? "sandbox" : "sandboxes"} off ${node}`);
-  for (const id of paused) printLine(`${id} is stored, and no node has resumed it yet`);
-  for (const { id, reason } of stayed) printLine(`${id} runs on there: ${reason}`);
+  for (const id of paused) printLine(`${id} is paused, and no node has resumed it yet`);
+  for (const { id, reason } of stayed) printLine(`${id} still runs there: ${reason}`);
 }

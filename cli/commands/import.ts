@@ -50,7 +50,7 @@ export function define(command: Command): void {
     });
   addNotes(
     command,
-    "An imported snapshot can be pushed, pulled and exported, but not forked, since a folder does not say what CPU it needs. To move a snapshot that will be forked, use `forkd pack`. The folder may hold only regular files, or symbolic links to them.",
+    "An imported snapshot can be pushed, pulled and exported, but not forked, since a folder does not say what CPU it needs. To move a snapshot that will be forked, use `forkd pack`. The folder may hold only regular files, or symbolic links to them. A hole reads as zeros.",
   );
   addVariables(command, "store");
   addExamples(

@@ -37,7 +37,7 @@ export function define(command: Command): void {
     .action(run);
   addNotes(
     command,
-    "It removes unfinished downloads, leftovers of ended processes, data that no tag needs, and the cache of restored (unpacked) snapshots. No tag is removed, and the next fork restores its snapshot again.",
+    "It removes unfinished downloads, leftovers of ended processes, data that no tag needs, and the cache of restored (unpacked) snapshots. No tag is removed, and the next fork restores its snapshot again. With both --cache-size and --older-than, a restored file is removed if either says so.",
   );
   addVariables(command, "store");
   addExamples(

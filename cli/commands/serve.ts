@@ -66,7 +66,7 @@ export function define(command: Command): void {
     ),
     new Option(
       "--advertise <url>",
-      "where the other daemons of the fleet reach this one; port 0 stands for the one that it listens on",
+      "where the other daemons of the fleet reach this one; port 0 means the one that it listens on",
     ),
     new Option(
       "--node-timeout <time>",

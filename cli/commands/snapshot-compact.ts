@@ -56,7 +56,7 @@ export function define(command: Command): void {
     });
   addNotes(
     command,
-    "The result has the same contents and recipes, but shares less with other snapshots. This needs temporary space for one full copy.",
+    "The result has the same contents and recipes, but shares less with other snapshots. Without --onto, the image that it started from stays shared. This needs temporary space for one full copy.",
   );
   addVariables(command, "store");
   addExamples(

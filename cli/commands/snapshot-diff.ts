@@ -41,7 +41,7 @@ export function define(command: Command): void {
     });
   addNotes(
     command,
-    "The result shares all of its parent's data, and goes on working if the parent is removed or rebuilt.",
+    "The result shares all of its parent's data, and keeps working if the parent is removed or rebuilt.",
   );
   addVariables(command, "store", "hub", "pull", "guests");
   addExamples(

@@ -53,7 +53,7 @@ export function define(command: Command): void {
   });
   addNotes(
     command,
-    "A snapshot of a sandbox is called a branch. It has the sandbox's processes, variables and files as they are now, and lies in the daemon's store. The sandbox stops only for an instant.",
+    "A snapshot of a sandbox is called a branch. It has the sandbox's processes, variables and files as they are now, and is kept in the daemon's store. The sandbox stops only for an instant.",
     "With --rootfs it works as `forkd from-image` does, and needs no daemon. The flags for memory, CPUs, disk, kernel and volumes apply only then.",
   );
   addVariables(command, "daemon", "store", "bake", "guests");

@@ -14,7 +14,7 @@ const IGNORED = {
   "--cache <dir>": "the store keeps an image once, and FORKD_CACHE its layers",
   "--keep-workdir": "there is no work folder, and errors show the guest's console",
   "--rw": "every guest can write to a disk of its own",
-  "--snapshot-root <dir>": "snapshots lie in the store, which FORKD_HOME names",
+  "--snapshot-root <dir>": "snapshots are in the store, which FORKD_HOME names",
   "--prewarm-scratch-dir <dir>": "nothing has to be warmed",
   "--prewarm": "nothing has to be warmed",
   "--live-fork": "every child can be branched live",

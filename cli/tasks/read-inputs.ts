@@ -8,12 +8,12 @@ const MAX_LINES = 100_000;
 /** Linux takes 128 KiB for a variable, with its name and a NUL. */
 const MAX_LINE_BYTES = (128 << 10) - "FORKD_INPUT=\0".length;
 
-/** The lines of a file, or of stdin for `-`. Empty lines at its end, which editors add, are not inputs. */
+/** The lines of a file, or of stdin for `-`. Blank lines at its end, which editors add, are not inputs. */
 export async function readInputs(path: string): Promise<string[]> {
   const [source, name] = path === "-" ? [process.stdin, "the input"] : [createReadStream(path), path];
   const lines = (await readText(source, name, MAX_FILE_BYTES)).split(/\r\n|\n|\r/, 2 * MAX_LINES);
   const isCut = lines.length === 2 * MAX_LINES;
-  while (lines.at(-1) === "") lines.pop();
+  while (lines.at(-1)?.trim() === "") lines.pop();
   if (isCut || lines.length > MAX_LINES) {
     throw new ForkdError("FORKD_LIMIT", `${name} has more than ${MAX_LINES} lines`, {
       hint: "Cut it into parts, for example with `split`.",

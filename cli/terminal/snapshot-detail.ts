@@ -19,7 +19,7 @@ export function printDetail(detail: SnapshotDetail | RemoteDetail): void {
     warning: detail.warning,
     platform: platform
       ? `${platform.guest} on ${platform.arch} (${platform.cpu.vendor}), ${platform.vcpus} vCPU, ${platform.memory_mib} MiB`
-      : "none: these files were imported, and can be shipped and exported",
+      : "none: these files were imported, so they cannot be forked",
     files: detail.files.map(({ name, size }) => `${name} (${formatBytes(size)})`).join(", "),
     stored: `${formatBytes(detail.stored_bytes)}, of which ${formatBytes(detail.own_bytes)} in its own link`,
     start_bytes: detail.start_bytes && formatBytes(detail.start_bytes),

@@ -46,7 +46,7 @@ export async function addCiRule(
   return hub.audit.change(caller, async ({ tx, actor, record }) => {
     if ((await rulesOf(tx, repository)).length >= MAX_RULES) {
       throw hubError("CONFLICT", `${repository} has ${MAX_RULES} rules, which is the limit`, {
-        hint: "Remove one, or let a value that ends with * stand for several.",
+        hint: "Remove one, or let a value that ends with * match several.",
       });
     }
     await ensureRepository(tx, repository);
@@ -100,7 +100,7 @@ function checkClaims(claims: Record<string, string>): void {
   if (entries.some(namesOwner)) return;
   throw hubError(
     "BAD_REQUEST",
-    "these claims do not say whose jobs they are, so a stranger's job could match",
+    "these claims do not say whose jobs they are, so anyone's job could match",
     {
       hint: "Add `repository` (GitHub), `project_path` (GitLab) or `sub`, with the owner's whole name before any *.",
     },

@@ -40,7 +40,7 @@ export async function takeFillLease(
   const write = async (change: (tx: Queries) => Promise<unknown>): Promise<void> => {
     await db
       .write(change, UNFLUSHED)
-      .catch((err) => log.warn({ err, digest }, "cannot write a fill's lease"));
+      .catch((err) => log.warn({ err, digest }, "cannot record a mirror's download"));
   };
   const renew = (tx: Queries) =>
     tx

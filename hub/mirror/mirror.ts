@@ -236,7 +236,7 @@ export class Mirror implements MirrorApi {
     throw hubError("UNAVAILABLE", `${upstream} ${what}: ${error.message}`, {
       // Clients retry a 503, and give up on a 424.
       status: isOutage(error) ? 503 : 424,
-      hint: "Until upstream is mended, the mirror serves only what it holds.",
+      hint: "Until upstream is fixed, the mirror serves only what it holds.",
       headers: isOutage(error) ? { "retry-after": "1" } : {},
       cause: error,
     });

@@ -61,7 +61,7 @@ export async function storeObject(hub: Hub, object: NewObject): Promise<void> {
     isWritten = true;
     const dropped = await db.write(async (tx) => {
       if (await endPending(tx, key)) return object.commit(tx);
-      throw tryLater("UNAVAILABLE", "the upload was collected before it ended", 1);
+      throw tryLater("UNAVAILABLE", "gc removed the upload before it ended", 1);
     });
     await discardObjects(hub, dropped);
   } catch (error) {

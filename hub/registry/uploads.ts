@@ -243,7 +243,7 @@ function checkBlobSize({ maxBlobBytes }: Hub, size: number): void {
 }
 
 function unknownUpload(): HttpError {
-  return hubError("BLOB_UPLOAD_UNKNOWN", "there is no such upload: it has ended, or was collected", {
+  return hubError("BLOB_UPLOAD_UNKNOWN", "there is no such upload: it has ended, or gc removed it", {
     hint: "Upload the blob again from its start.",
   });
 }

@@ -71,7 +71,7 @@ export function discovered<T>(
 
 export function unavailable(issuer: string, cause: unknown): HttpError {
   return hubError("UNAVAILABLE", `the hub got no usable answer from the identity provider ${issuer}`, {
-    hint: "Try again. If it lasts, the hub's log has the cause.",
+    hint: "Try again. If it keeps failing, the hub's log has the cause.",
     cause,
   });
 }

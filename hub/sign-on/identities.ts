@@ -66,7 +66,7 @@ export async function connectIdentity(hub: Hub, caller: Caller, person: Person):
   await hub.audit.change(caller, async (change) => {
     const known = await findIdentity(change.tx, settings, person);
     if (Number.isFinite(await expiryBehind(change.tx, caller.token))) {
-      throw hubError("DENIED", "a token that expires cannot open a way in that outlasts it", {
+      throw hubError("DENIED", "a token that expires cannot add a sign-on, which would not expire", {
         hint: "Sign in with the account's password, or with a token that never expires.",
       });
     }
@@ -94,7 +94,7 @@ export async function connectIdentity(hub: Hub, caller: Caller, person: Person):
 function checkRequired({ required }: SignOnSettings, person: Person): void {
   for (const [claim, allowed] of required) {
     if (valuesOf(person, claim).some((value) => allowed.includes(value))) continue;
-    throw hubError("DENIED", `this hub does not admit you, going by the claim ${claim} of your identity`, {
+    throw hubError("DENIED", `this hub does not admit you, because of the claim ${claim} of your identity`, {
       hint: "Ask the hub's operator for access.",
     });
   }

@@ -17,9 +17,9 @@ export async function askHelper(
   const source = `docker-credential-${name}`;
   const failed = (reason: string): ForkdError =>
     new ForkdError("FORKD_UNAUTHORIZED", `the credential helper ${source} ${reason}`, {
-      hint: "Mend it, take it out of Docker's config.json, or use `forkd login`.",
+      hint: "Fix it, take it out of Docker's config.json, or use `forkd login`.",
     });
-  if (!/^[\w.-]+$/.test(name)) throw failed("has a name that is no program's");
+  if (!/^[\w.-]+$/.test(name)) throw failed("has an invalid name");
 
   const { error, stdout, stderr } = await new Promise<{
     error: Error | null;

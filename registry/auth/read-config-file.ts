@@ -16,7 +16,7 @@ export async function readConfigFile<T>(path: string, schema: z.ZodType<T>): Pro
 export function parseConfig<T>(text: string, source: string, schema: z.ZodType<T>): T | undefined {
   const refuse = (reason: string): ForkdError =>
     new ForkdError("FORKD_BAD_INPUT", `cannot read credentials from ${source}: ${reason}`, {
-      hint: "Mend or remove it, and log in again.",
+      hint: "Fix or remove it, and log in again.",
     });
   if (text.trim() === "") return undefined;
   let json: unknown;

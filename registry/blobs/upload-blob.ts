@@ -156,7 +156,7 @@ export class BlobUpload {
     if (ociCodes.includes("DIGEST_INVALID")) {
       return new RegistryError(
         "FORKD_CORRUPT",
-        `blob ${this.#blob.digest} arrived with other bytes: ${message}`,
+        `blob ${this.#blob.digest} does not match its digest on arrival: ${message}`,
         {
           hint: "Run `forkd verify` to check the local copy, then push again.",
         },

@@ -40,7 +40,7 @@ export function addSnapshotTools(server: McpServer, controller: Controller, sear
 
   addTool(server, "create_snapshot", {
     description:
-      "Boots a root file system that lies on the daemon's host, and stores the machine as a snapshot. It is slow. To add packages or files to an existing snapshot, spawn it, change it and use branch_sandbox.",
+      "Boots a root file system on the daemon's host, and stores the machine as a snapshot. It is slow. To add packages or files to an existing snapshot, spawn it, change it and use branch_sandbox.",
     input: {
       tag: z.string(),
       rootfs: z.string().describe("The path of a folder, tar or ext4 file"),
@@ -52,7 +52,7 @@ export function addSnapshotTools(server: McpServer, controller: Controller, sear
 
   addTool(server, "branch_sandbox", {
     description:
-      "Saves a running sandbox (memory, files, processes) as a named snapshot, while it runs on. Branch to keep a state: after a slow set-up, or as a checkpoint to spawn from later, even after the sandbox is killed. For copies to use right now, fork_sandbox leaves no tag behind.",
+      "Saves a running sandbox (memory, files, processes) as a named snapshot, while it keeps running. Branch to keep a state: after a slow set-up, or as a checkpoint to spawn from later, even after the sandbox is killed. For copies to use right now, fork_sandbox leaves no tag behind.",
     input: {
       sandbox_id: sandboxId,
       tag: z.string().nullish().describe("By default one is made up"),

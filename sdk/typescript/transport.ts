@@ -101,7 +101,7 @@ export class Transport {
       rest();
       if (this.timeoutMs === 0 || limitMs > MAX_TIMER_MS || ending.signal.aborted) return;
       timer = setTimeout(
-        () => ending.abort(this.#unreachable(url, `it was silent for ${limitMs} ms`)),
+        () => ending.abort(this.#unreachable(url, `it sent nothing for ${limitMs} ms`)),
         limitMs,
       );
     };

@@ -81,7 +81,7 @@ async function connect(path: string): Promise<Record<"writer" | "reader", Sqlite
   } catch (error) {
     writer.close();
     if (!hasErrno(error, "SQLITE_NOTADB", "SQLITE_CORRUPT")) throw error;
-    throw new ForkdError("FORKD_CORRUPT", `${path} is not a sound SQLite database`, {
+    throw new ForkdError("FORKD_CORRUPT", `${path} is not a valid SQLite database`, {
       hint: "Restore it from a backup.",
     });
   }

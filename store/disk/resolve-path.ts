@@ -37,7 +37,7 @@ export async function resolvePath(fs: FileSystem, typed: string, follow = true):
     if (!entry) throw missing(symlinks > 0 ? `: it leads to ${joinPath(here.path, names[0] ?? "")}` : "");
     const inode = await fs.inode(entry.inode);
     if (inode.facts.type === "symlink" && (follow || ahead.length > 0)) {
-      if (++symlinks > MAX_SYMLINKS) throw missing(": its symbolic links go round in a circle");
+      if (++symlinks > MAX_SYMLINKS) throw missing(": its symbolic links form a loop");
       const target = await fs.target(inode);
       if (target.startsWith("/")) trail.length = 1;
       for (const part of target.split("/").reverse()) ahead.push([part]);

@@ -141,7 +141,7 @@ export function corrupt(message: string): ForkdError {
 
 export function overLimit(what: string, limit: number | string): ForkdError {
   return new ForkdError("FORKD_LIMIT", `${what}; the limit is ${limit}`, {
-    hint: "Make a smaller snapshot, or drop a chain's dead pages with `forkd snapshot-compact`.",
+    hint: "Make a smaller snapshot, or drop the pages that it no longer uses with `forkd snapshot-compact`.",
   });
 }
 

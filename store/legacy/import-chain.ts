@@ -113,7 +113,7 @@ export function outsideDisk(
   const isUsable = isDiskImage(disk);
   const message = isUsable
     ? `Storing ${quoted(disk)}, which ${METADATA} names, as ${DISK}.`
-    : `${METADATA} names the disk ${quoted(disk)}, which is no readable disk image. ${path} is stored without it.`;
+    : `${METADATA} names the disk ${quoted(disk)}, which is not a readable disk image. ${path} is stored without it.`;
   onProgress?.({ kind: "notice", message });
   return isUsable ? { [DISK]: { kind: "full", path: disk } } : {};
 }

@@ -73,6 +73,6 @@ async function readJson({ label, chunks }: Input): Promise<unknown> {
 
 function invalid(label: string, reason: string): ForkdError {
   return new ForkdError("FORKD_BAD_INPUT", `${label} is not a valid forkd 0.5 index: ${reason}`, {
-    hint: "Set --hub or FORKD_HUB_URL to the address of the raw registry.json, or ask its publisher to mend it.",
+    hint: "Set --hub or FORKD_HUB_URL to the address of the raw registry.json, or ask its publisher to fix it.",
   });
 }

@@ -118,7 +118,7 @@ async function findStoredDisk(
 }
 
 function warnOfNoDisk(path: string | undefined, { source, onProgress }: LegacyJob): void {
-  const where = path ? `, which lay at ${quoted(path)}` : "";
+  const where = path ? `, which was at ${quoted(path)}` : "";
   const message = `Warning: ${source.label} does not hold the snapshot's disk${where}. To keep it, import the snapshot's folder on that host, or unpack the pack of a chain's base first.`;
   onProgress?.({ kind: "notice", message });
 }

@@ -97,7 +97,7 @@ function readVersion(path: string): number | undefined {
     if (!hasErrno(error, "EACCES")) throw error;
     throw new ForkdError(
       "FORKD_IO",
-      `${dirname(path)} is closed to this account: ${(error as Error).message}`,
+      `${dirname(path)} cannot be read by this account: ${(error as Error).message}`,
       {
         hint: "Set FORKD_HOME to a folder of your own. If `sudo forkd` made this one, take it back with `sudo chown -R $USER:`. docs/guides/store.md says how a group shares one.",
         cause: error,

@@ -79,7 +79,7 @@ function select(
   if (!target) throw noSuchTag(store, typed, hub);
   if (isStateTag(target.tag) && !force) {
     throw new ForkdError("FORKD_IN_USE", `${target.tag} holds the state of a workspace or a paused sandbox`, {
-      hint: "`forkd workspace delete` or `forkd kill` removes it with its owner. --force removes it alone.",
+      hint: "`forkd workspace delete` or `forkd kill` removes it with its sandbox. --force removes only the tag.",
     });
   }
   const head = target.links.at(-1);

@@ -3,7 +3,7 @@ import type { ArchiveErrors } from "../archive/entry.js";
 
 export const PACK_ERRORS: ArchiveErrors = {
   damaged: (message) =>
-    new ForkdError("FORKD_CORRUPT", message, { hint: "Copy or download the pack again, or make it anew." }),
+    new ForkdError("FORKD_CORRUPT", message, { hint: "Copy or download the pack again, or make a new one." }),
   foreign: (message) =>
     new ForkdError("FORKD_BAD_INPUT", message, {
       hint: "Give a file that `forkd pack` wrote. Its tar may be plain, or compressed with zstd, gzip or xz.",

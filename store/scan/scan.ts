@@ -91,7 +91,7 @@ export function refuseFindings(findings: Finding[]): void {
     "FORKD_SECRET_FOUND",
     `the snapshot holds ${count === 1 ? "a secret" : `${count} secrets`}:\n  ${lines.join("\n  ")}`,
     {
-      hint: "Bake it again without them and give them to each child with `forkd fork --env`, or push with --encrypt. If one is no secret, add --allow-secret FINGERPRINT.",
+      hint: "Bake it again without them and give them to each child with `forkd fork --env`, or push with --encrypt. If one is not a secret, add --allow-secret FINGERPRINT.",
     },
   );
 }

@@ -47,7 +47,7 @@ export async function readPolicy(env: Environment, { mayBeAbsent = false } = {})
   const path = policyPath(env);
   const refuse = (reason: string): ForkdError =>
     new ForkdError("FORKD_BAD_INPUT", `the trust policy ${path} cannot be used: ${reason}`, {
-      hint: "Mend it, or make it again with `forkd trust add`. Nothing is fetched or unpacked until then.",
+      hint: "Fix it, or make it again with `forkd trust add`. Nothing is fetched or unpacked until then.",
     });
   if (!lstatSync(path, { throwIfNoEntry: false })) {
     if (env.FORKD_TRUST_POLICY?.trim() && !mayBeAbsent) throw refuse("it does not exist");

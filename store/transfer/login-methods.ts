@@ -77,7 +77,7 @@ async function hubInfo(registry: Registry): Promise<HubInfo | undefined> {
 
 async function requireNewHub(registry: Registry, means: string): Promise<void> {
   if ((await hubInfo(registry))?.sign_on !== undefined) return;
-  throw new ForkdError("FORKD_HUB_REFUSED", `${registry.host} takes no login by ${means}`, {
+  throw new ForkdError("FORKD_HUB_REFUSED", `${registry.host} does not support login by ${means}`, {
     hint: "That needs a forkd hub later than 1.0.0. Log in with a token, or with --username.",
   });
 }

@@ -46,7 +46,7 @@ export async function preparePublication(
   const notice = (message: string): void => onProgress?.({ kind: "notice", message });
   if (!(await registry.isHub())) {
     if (isPublic || description !== undefined)
-      notice(`${registry.host} is no forkd hub: set visibility and description in its own settings.`);
+      notice(`${registry.host} is not a forkd hub: set visibility and description in its own settings.`);
     await (isPublic ? beforePublishing() : beforeUnknownReaders());
     return { headers: {}, finish: async () => undefined };
   }

@@ -16,7 +16,7 @@ export function search(
     if (!(await registry.isHub())) {
       throw new ForkdError(
         "FORKD_HUB_REFUSED",
-        `${registry.host} is no forkd hub, so it cannot be searched`,
+        `${registry.host} is not a forkd hub, so it cannot be searched`,
         {
           hint: "Name a hub with --hub, or use that registry's own tools.",
         },

@@ -29,7 +29,7 @@ describe("a file of inputs", () => {
 
   it.each([
     ["no last newline", lines.join("\n")],
-    ["empty lines at its end", `${lines.join("\n")}\n\n\n`],
+    ["blank lines at its end", `${lines.join("\n")}\n\n  \n`],
     ["a byte-order mark and CRLF", windows],
     ["UTF-16", Buffer.from(windows, "utf16le")],
     ["CR", lines.join("\r")],

@@ -78,7 +78,7 @@ describe("followUrl", () => {
   );
 
   it("refuses other schemes", () => {
-    expect(() => followUrl("file:///x", hub)).toThrow(/no HTTP address/);
+    expect(() => followUrl("file:///x", hub)).toThrow(/not an HTTP address/);
   });
 });
 

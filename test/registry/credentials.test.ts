@@ -160,7 +160,7 @@ describeWithPeers(["docker-registry"], "a registry with Basic challenges", () =>
 
   it.each([
     [{ credsStore: "not-installed" }, /docker-credential-not-installed is not on the PATH/],
-    [{ credsStore: "../test" }, /has a name that is no program's/],
+    [{ credsStore: "../test" }, /has an invalid name/],
     ['{"auths": {"hunter2', /config.json: it is not valid JSON \(/],
     [{ auths: [] }, /config.json: auths: /],
     [{ auths: { "other.test": { auth: AUTH } } }, /none were found/],

@@ -153,7 +153,7 @@ describe("several accounts", () => {
       return { ...env, FORKD_HOME: home };
     });
     await forkdOk(["pull", "demo/base"], envs[0], as(ADA));
-    expectFailure(await forkd(["images"], envs[1], as(BOB)), "FORKD_IO", /is closed to this account/);
+    expectFailure(await forkd(["images"], envs[1], as(BOB)), "FORKD_IO", /cannot be read by this account/);
 
     execFileSync("sh", ["-ec", `chgrp -R ${TEAM} store; chmod -R g=u store; chmod g+s store`], { cwd: home });
     await forkdOk(["pull", "demo/head", "--restore"], envs[1], as(BOB));

@@ -18,7 +18,7 @@ export function adoptOption(): Option {
 export function quotaOption(): Option {
   return new Option(
     "--quota <size>",
-    "the most that the namespace may hold, such as 50GiB, or none",
+    "the most that its repositories may hold, such as 50GiB, or none",
   ).argParser((typed) => (typed === "none" ? typed : parseSize(typed)));
 }
 

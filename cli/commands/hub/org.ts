@@ -16,7 +16,7 @@ export function define(command: Command): void {
   command.description("add, change and remove organisations and their members");
 
   withHubFlags(command.command("add <name>").alias("create"))
-    .description("add an organisation, which owns the namespace of that name")
+    .description("add an organisation, which owns the repositories under that name")
     .addOption(quotaOption())
     .addOption(adoptOption())
     .action((name: string, flags: AccountFlags) =>

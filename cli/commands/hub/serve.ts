@@ -34,7 +34,7 @@ export function define(command: Command): void {
       "how many reverse proxies add to X-Forwarded-For (default: 0, which ignores it)",
       integerIn(0, 16),
     )
-    .option("--redirect-downloads", "send blob downloads to presigned S3 URLs")
+    .option("--redirect-downloads", "send blob downloads to presigned S3 URLs, which clients must be able to reach")
     .option(
       "--max-blob-size <size>",
       `the largest blob (default: ${formatBytes(maxBlobBytes)})`,
@@ -69,7 +69,7 @@ export function define(command: Command): void {
   addNotes(
     command,
     "The first account is admin. Its token is FORKD_HUB_ADMIN_TOKEN, or else is generated into admin-token in the data folder, where your own forkd commands find it. Beyond loopback, use TLS or a proxy that does.",
-    "For S3 it reads AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_REGION, AWS_ENDPOINT_URL and AWS's other usual settings. Times are written like 90s or 15m, and sizes like 20GiB.",
+    "For S3 it reads AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_REGION, AWS_ENDPOINT_URL and AWS's other usual settings. Times are written like 90s or 15m, and sizes like 20GiB. In the variable of a repeatable option, put ; between the values.",
   );
   addExamples(
     command,

@@ -25,7 +25,7 @@ export function define(command: Command): void {
       .addOption(quotaOption());
 
   withSettings(command.command("add <name>").alias("create"))
-    .description("add a user, who owns the namespace of that name")
+    .description("add a user, who owns the repositories under that name")
     .addOption(adoptOption())
     .action(async (name: string, flags: Flags) => {
       const account = { name, adopt: flags.adopt, ...(await settingsOf(flags)) };

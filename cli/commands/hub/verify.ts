@@ -6,7 +6,7 @@ import { type HubFlags, locationOf, withHubFlags } from "./shared.js";
 
 export function define(command: Command): void {
   withHubFlags(command)
-    .description("check every stored blob against its hash, and name the damaged snapshots")
+    .description("check every stored blob against its hash, and exit with 1 if any snapshot is damaged")
     .action(async (flags: HubFlags) => {
       const { verifyHub } = await import("../../../hub/index.js");
       const report = await verifyHub(locationOf(flags), { onProgress: showProgress() });

@@ -50,7 +50,7 @@ export class FileSystem {
 
   async root(): Promise<Inode> {
     const root = await this.inode(ROOT_INODE);
-    if (root.facts.type !== "directory") throw damagedDisk("its root is no directory");
+    if (root.facts.type !== "directory") throw damagedDisk("its root is not a directory");
     return root;
   }
 
@@ -65,7 +65,7 @@ export class FileSystem {
     const table =
       descriptor.readUInt32LE(0x8) + (descriptorSize >= 64 ? descriptor.readUInt32LE(0x28) * 2 ** 32 : 0);
     const offset = table * blockSize + ((number - 1) % inodesPerGroup) * inodeSize;
-    if (offset >= disk.size) throw damagedDisk(`inode ${number} lies off the disk`);
+    if (offset >= disk.size) throw damagedDisk(`inode ${number} is beyond the end of the disk`);
     return decodeInode(number, await disk.read(offset, inodeSize));
   }
 

@@ -95,7 +95,7 @@ describeWithPeers(
       await follow(page, "link", "Rules for CI jobs");
       await page.getByLabel("Claims").fill("ref=refs/heads/main");
       await follow(page, "button", "Add rule");
-      expect(await page.getByRole("alert").innerText()).toContain("a stranger's job could match");
+      expect(await page.getByRole("alert").innerText()).toContain("anyone's job could match");
       await page.getByLabel("Claims").fill('ref = refs/heads/main\n\n  "repository": "acme/app",\n');
       // Copies of the form reach both replicas at once.
       const send = (route) => route.fetch({ maxRedirects: 0 }).then((answer) => answer.headers().replica);

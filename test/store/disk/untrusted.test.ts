@@ -126,7 +126,7 @@ describeWithPeers(DISK_PEERS, "a hostile disk", () => {
     const fs = await openImage(readFileSync(smallImage()));
     expect((await resolvePath(fs, "/up")).path).toBe("/inline");
     expect((await resolvePath(fs, "long/../lib/./dpkg//status")).path).toBe("/var/lib/dpkg/status");
-    await expect(resolvePath(fs, "loop")).rejects.toThrow(/go round in a circle/);
+    await expect(resolvePath(fs, "loop")).rejects.toThrow(/form a loop/);
   });
 
   it("is refused if a directory holds itself", async () => {

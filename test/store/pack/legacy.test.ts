@@ -235,7 +235,7 @@ describe("a forkd 0.5 chain, whose base alone names the disk", () => {
     await addSnapshot(store, { files: withDisk(legacyChain({ seed: "other" })[0]), tag: "base" });
     await unpack(store, legacyPack(links), { tag: "alone", ...alone });
     await expectFiles(store, "alone", links[2].files);
-    expect(alone.notices).toContainEqual(expect.stringContaining(`disk, which lay at "${rootfs}"`));
+    expect(alone.notices).toContainEqual(expect.stringContaining(`disk, which was at "${rootfs}"`));
     expect(volumeWarnings(alone)).toHaveLength(1);
 
     await unpack(store, legacyPack([links[0]], { disk }), { force: true });

@@ -320,7 +320,7 @@ describeWithPeers(["crane", "docker-registry"], "a snapshot that crane copied to
     expectFailure(
       await reader.run(["search", "--hub", registry.host]),
       "FORKD_HUB_REFUSED",
-      "is no forkd hub",
+      "is not a forkd hub",
     );
   });
 });

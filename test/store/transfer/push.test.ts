@@ -179,7 +179,7 @@ describeWithPeers(["docker-registry"], "forkd push to another registry", () => {
     });
 
     const { stderr } = await user.ok(["push", "--tag", "pandas", "guess/pandas", "--public"]);
-    expect(stderr).toContain("is no forkd hub: set visibility");
+    expect(stderr).toContain("is not a forkd hub: set visibility");
     expect((await user.store.getTag(`${front.host}/guess/pandas:latest`)).digest).toBe(
       pandas.snapshot.digest,
     );
