@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import { ForkdError, hasErrno } from "../../schemas/errors.js";
-import { isBareTag, localTagOf } from "../../schemas/reference.js";
+import { isBareTag, isRepositoryName, localTagOf, splitVersion } from "../../schemas/reference.js";
 import { candidateNames } from "../../store/operations/find-tag.js";
 import type { Snapshot } from "../../store/snapshot.js";
 import { Bases } from "../build/bases.js";
@@ -20,7 +20,7 @@ const IMAGE_PREFIX = /^docker(-image)?:\/\//;
 /** Plans a build without reading any base, and refuses all that can be refused so. */
 export async function checkDockerfile(file: DockerfileBuild, options: CheckOptions): Promise<DockerfilePlan> {
   const plan = await planDockerfile(file, async (name) => ({
-    base: certainImage(file, name) ?? (localTagOf(name) ? { from: name } : registryImage(name)),
+    base: certainImage(file, name) ?? (looksLikeTag(name) ? { from: name } : registryImage(name)),
   }));
   await checkPlan(plan, options);
   return plan;
@@ -112,6 +112,11 @@ function certainImage({ context }: DockerfileBuild, name: string): { image: stri
 }
 
 /** With the prefix, so that no file of that name is taken for it. */
+/** Before the store is asked: `python:3.12` is most likely an image, and no image is called `App:v1`. */
+function looksLikeTag(name: string): boolean {
+  return isBareTag(name) || (localTagOf(name) !== undefined && !isRepositoryName(splitVersion(name).name));
+}
+
 function registryImage(name: string): { image: string } {
   return { image: `docker://${name}` };
 }
