@@ -130,7 +130,7 @@ describe("the Node.js recipe", () => {
     const env = { FORKD_HOME: tempDir() };
     await forkdOk(["unpack", file], env);
     const code = '[digest("abc").slice(0, 8), require("fs").readFileSync("/usr/bin/node").length].join()';
-    const task = `console.log(process.env.FORKD_INDEX, process.env.FORKD_INPUT); return ${code}`;
+    const task = `console.log(process.env.FORKD_INDEX, process.env.FORKD_INPUT); ${code}`;
     const input = `'"\\n é🙂`;
     const { stdout, stderr } = await forkdOk(["fork", "node", "--inputs", "-", "--eval", task], env, {
       input,
