@@ -81,7 +81,10 @@ export function toHubError(error: unknown): HttpError {
   if (error instanceof Outage || (error instanceof Error && "syscall" in error)) {
     return tryLater("UNAVAILABLE", "the hub cannot reach its database or storage", 1, error);
   }
-  return hubError("INTERNAL", "the hub had an internal error", { hint: "Its log has the cause.", cause: error });
+  return hubError("INTERNAL", "the hub had an internal error", {
+    hint: "Its log has the cause.",
+    cause: error,
+  });
 }
 
 /** Services check their own input, so that every face of the hub applies the same rules. */

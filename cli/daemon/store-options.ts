@@ -23,7 +23,9 @@ const LOCAL_ONLY = {
  */
 export function addStoreOptions(command: Command, { isQuiet = false } = {}): Command {
   const isTyped = (name: string): boolean => command.getOptionValueSource(name) === "cli";
-  command.addOption(new Option("--daemon", "act on the store of the daemon at FORKD_URL, which uses its own hub and keys"));
+  command.addOption(
+    new Option("--daemon", "act on the store of the daemon at FORKD_URL, which uses its own hub and keys"),
+  );
   return addDaemonOptions(command).hook("preAction", () => {
     if (command.opts().daemon) {
       for (const [name, hint] of Object.entries(LOCAL_ONLY))

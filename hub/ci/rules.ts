@@ -98,13 +98,9 @@ function checkClaims(claims: Record<string, string>): void {
   const namesOwner = ([name, value]: [string, string]) =>
     OWNER_CLAIMS.includes(name) && (!value.endsWith("*") || OWNER_PREFIX.test(value));
   if (entries.some(namesOwner)) return;
-  throw hubError(
-    "BAD_REQUEST",
-    "these claims do not say whose jobs they are, so anyone's job could match",
-    {
-      hint: "Add `repository` (GitHub), `project_path` (GitLab) or `sub`, with the owner's whole name before any *.",
-    },
-  );
+  throw hubError("BAD_REQUEST", "these claims do not say whose jobs they are, so anyone's job could match", {
+    hint: "Add `repository` (GitHub), `project_path` (GitLab) or `sub`, with the owner's whole name before any *.",
+  });
 }
 
 function rulesOf(db: Queries, repository: string): Promise<RuleRow[]> {

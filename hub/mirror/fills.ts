@@ -87,7 +87,8 @@ export class Fills {
     const known = this.#running.get(blob.digest);
     if (known) return known;
     signal.throwIfAborted();
-    if (this.#running.size >= MAX_FILLS) throw tryLater("UNAVAILABLE", "the mirror is busy with other downloads", 1);
+    if (this.#running.size >= MAX_FILLS)
+      throw tryLater("UNAVAILABLE", "the mirror is busy with other downloads", 1);
     if (blob.size > hub.maxBlobBytes) {
       throw hubError("SIZE_INVALID", `the blob has ${blob.size} bytes; the limit is ${hub.maxBlobBytes}`, {
         hint: "The hub's operator can raise it with --max-blob-size.",

@@ -34,7 +34,10 @@ export function define(command: Command): void {
       "how many reverse proxies add to X-Forwarded-For (default: 0, which ignores it)",
       integerIn(0, 16),
     )
-    .option("--redirect-downloads", "send blob downloads to presigned S3 URLs, which clients must be able to reach")
+    .option(
+      "--redirect-downloads",
+      "send blob downloads to presigned S3 URLs, which clients must be able to reach",
+    )
     .option(
       "--max-blob-size <size>",
       `the largest blob (default: ${formatBytes(maxBlobBytes)})`,

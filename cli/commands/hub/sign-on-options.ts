@@ -23,8 +23,14 @@ export function addSignOnOptions(command: Command): void {
     ),
     new Option("--oidc-scopes <list>", 'what to ask for besides openid (default: "profile email")'),
     new Option("--oidc-name-claim <claim>", "the claim that names a new user (default: preferred_username)"),
-    new Option("--oidc-groups-claim <claim>", "the claim that lists a user's groups; a dot leads into an object, as in realm_access.roles (default: groups)"),
-    list("--oidc-group <group=org[:role]>", "make a group's people members of an organisation, by default with the role write"),
+    new Option(
+      "--oidc-groups-claim <claim>",
+      "the claim that lists a user's groups; a dot leads into an object, as in realm_access.roles (default: groups)",
+    ),
+    list(
+      "--oidc-group <group=org[:role]>",
+      "make a group's people members of an organisation, by default with the role write",
+    ),
     new Option("--oidc-admin-group <group>", "make this group's people admins of the hub"),
     list("--oidc-require <claim=value>", "admit only people with this claim"),
     list("--ci-issuer <url>", "let repositories admit CI jobs by this issuer's tokens"),

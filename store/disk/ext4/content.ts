@@ -115,7 +115,9 @@ class MappedContent implements ByteSource {
     const [start, end, offset] = [logical * blockSize, (logical + count) * blockSize, block * blockSize];
     const last = this.#extents.at(-1);
     if (count === 0 || start < (last?.end ?? 0) || offset + end - start > this.#volume.disk.size)
-      throw damagedDisk(`inode ${this.#number} has an extent that is out of order, or beyond the end of the disk`);
+      throw damagedDisk(
+        `inode ${this.#number} has an extent that is out of order, or beyond the end of the disk`,
+      );
     if (last?.end === start && last.offset + start - last.start === offset) last.end = end;
     else this.#volume.budget.hold(this.#extents.push({ start, end, offset }), "extents in one file");
   }
