@@ -1,4 +1,3 @@
-import { deferred } from "../../runtime/deferred.js";
 import { listSome } from "../../schemas/list-some.js";
 import { printChild } from "../terminal/child-report.js";
 import type { ShowProgress } from "../terminal/progress.js";
@@ -16,9 +15,9 @@ export class Results {
   readonly #early = new Map<number, TaskReport>();
   /** Only for `--json`. Together they may be more than one string, or the heap, can hold. */
   readonly #json: Buffer[] = [];
+  readonly #waiters: (() => void)[] = [];
   #next = 0;
   #waitingCharacters = 0;
-  #moved = deferred<void>();
 
   constructor(count: number, isJson: boolean, show: ShowProgress) {
     this.#count = count;
@@ -40,14 +39,13 @@ export class Results {
         else printChild(each, this.#labelOf(each));
       }
     });
-    if (ready.length === 0) return;
-    this.#moved.resolve();
-    this.#moved = deferred();
+    if (ready.length > 0) for (const wake of this.#waiters.splice(0)) wake();
   }
 
   /** Resolves once few enough results wait for a slow child. That child never has to wait here. */
   async room(): Promise<void> {
-    while (this.#waitingCharacters > MAX_WAITING_CHARACTERS) await this.#moved.promise;
+    while (this.#waitingCharacters > MAX_WAITING_CHARACTERS)
+      await new Promise<void>((wake) => this.#waiters.push(wake));
   }
 
   /** As `printJson` would, with the reports in the place of `children`. */
