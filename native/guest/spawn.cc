@@ -1,6 +1,5 @@
 #include "guest/spawn.h"
 
-#include <grp.h>
 #include <pty.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
@@ -11,7 +10,6 @@
 #include "common/child_exits.h"
 #include "common/connection.h"
 #include "common/wire.h"
-#include "guest/account.h"
 #include "guest/oom_score.h"
 
 namespace forkd {
@@ -51,8 +49,8 @@ std::array<Fd, 4> make_streams(const SpawnRequest& request, Spawned& ours) {
   return theirs;
 }
 
-[[noreturn]] void become(const SpawnRequest& request, const Account& account,
-                         const std::array<Fd, 4>& streams) {
+// Undoes what is the agent's own, and gives the new process its streams.
+void leave_agent(const SpawnRequest& request, const Account& account, const std::array<Fd, 4>& streams) {
   unblock_signals();
   signal(SIGPIPE, SIG_DFL);
   umask(022);
@@ -68,35 +66,13 @@ std::array<Fd, 4> make_streams(const SpawnRequest& request, Spawned& ours) {
       check(fchown(fd, account.uid, -1), "chown");
   }
   if (request.flags & SpawnRequest::kTerminal) check(ioctl(STDIN_FILENO, TIOCSCTTY, 0), "TIOCSCTTY");
-
-  // As in runc, the user need not have the right to enter the folder. One on FUSE may admit only the user.
-  bool has_entered = !request.directory.empty() && chdir(request.directory.c_str()) == 0;
-  check(setgroups(account.groups.size(), account.groups.data()), "setgroups");
-  check(setgid(account.gid), "setgid");
-  check(setuid(account.uid), "setuid");
-  if (!request.directory.empty()) {
-    if (!has_entered) check(chdir(request.directory.c_str()), "change to " + request.directory);
-  } else if (chdir(account.home.c_str()) < 0) {
-    check(chdir("/"), "change to /");
-  }
-
-  clearenv();
-  setenv("HOME", account.home.c_str(), 1);
-  setenv("USER", account.name.c_str(), 1);
-  for (const std::string& entry : request.environment) putenv(const_cast<char*>(entry.c_str()));
-  std::vector<char*> arguments;
-  for (const std::string& argument : request.arguments)
-    arguments.push_back(const_cast<char*>(argument.c_str()));
-  arguments.push_back(nullptr);
-  execvp(arguments[0], arguments.data());
-  fail_errno(request.arguments[0]);
 }
 
 }  // namespace
 
 Spawned spawn(const SpawnRequest& request) {
-  if (request.arguments.empty()) throw Failure("the command is empty", EINVAL);
-  Account account = find_account(request.user);
+  if (request.program.arguments.empty()) throw Failure("the command is empty", EINVAL);
+  Account account = find_account(request.program.user);
   Spawned spawned;
   std::array<Fd, 4> streams = make_streams(request, spawned);
   auto [errors, errors_end] = make_pipe();
@@ -104,7 +80,8 @@ Spawned spawn(const SpawnRequest& request) {
   spawned.pid = check(fork(), "fork");
   if (spawned.pid == 0) {
     try {
-      become(request, account, streams);
+      leave_agent(request, account, streams);
+      become(request.program, account);
     } catch (const Failure& failure) {
       std::string report = encode(failure.code).append(failure.what());
       _exit(write(errors_end.get(), report.data(), report.size()) < 0 ? 126 : 127);

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <array>
-#include <vector>
 
 #include "common/fd.h"
+#include "guest/become.h"
 
 namespace forkd {
 
@@ -14,16 +14,11 @@ struct SpawnRequest {
     kControl = 4,   // a socket as descriptor 3, over which an interpreter takes code
   };
 
-  std::vector<std::string> arguments;
-  // NAME=VALUE. HOME and USER are added if absent.
-  std::vector<std::string> environment;
-  // Empty means the user's home, or / if that is missing.
-  std::string directory;
-  std::string user;
+  Program program;
   uint32_t flags = 0;
   uint16_t columns = 0;
   uint16_t rows = 0;
-  void fields(auto& io) { io(arguments, environment, directory, user, flags, columns, rows); }
+  void fields(auto& io) { io(program, flags, columns, rows); }
 };
 
 struct Spawned {

@@ -77,10 +77,12 @@ describeWithPeers(PEERS, "a guest, like a container", () => {
     );
     expect(theirs.written).toEqual(["1", "in a container"]);
 
-    const ours = readFacts(await shell("sh /facts"));
+    // With no shell around it: busybox's ignores SIGQUIT, and passes that on to the last command of a -c.
+    const ours = readFacts(String((await child.exec(["sh", "/facts"])).stdout));
     const lacking = (kind) => theirs[kind].filter((line) => !ours[kind].includes(line));
     expect(ours.home).toEqual(["/home/app", "/closed"]);
-    expect(ours.ids).toHaveLength(6);
+    expect(ours.ids).toHaveLength(7);
+    expect(ours.ids).toContain("SigIgn: 0000000000000000");
     expect(theirs.dev).toContain("/dev/null 666 0 1:3");
     for (const kind of ["ids", "home", "links"]) expect(ours[kind]).toEqual(theirs[kind]);
     expect(lacking("limits")).toEqual(["Max open files 1024 1024 files"]);

@@ -16,7 +16,7 @@ const GROUP = "root:x:0:\napp:x:1001:app\nstaff:x:50:other,app\r\naudio:x:63:app
 
 /** Prints what a process has, under a heading for each kind of fact. */
 const FACTS = `
-echo '# ids'; grep -E '^(Uid|Gid|Groups|Umask|SigBlk|CapEff)' /proc/self/status
+echo '# ids'; grep -E '^(Uid|Gid|Groups|Umask|SigBlk|SigIgn|CapEff)' /proc/self/status
 echo '# home'; echo "$HOME"; pwd -P
 echo '# limits'; cat /proc/self/limits
 echo '# mounts'; cut -d ' ' -f 2,3 /proc/self/mounts
