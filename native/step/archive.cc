@@ -2,6 +2,7 @@
 
 #include <ftw.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 
 #include <climits>
 #include <map>
@@ -13,6 +14,11 @@ namespace {
 
 constexpr size_t kChunkSize = 256 << 10;
 
+struct ExtendedAttribute {
+  std::string name, value;
+  void fields(auto& io) { io(name, value); }
+};
+
 struct Entry {
   std::string path;
   // With the type's bits. A hard link has none.
@@ -20,7 +26,8 @@ struct Entry {
   int64_t modified;
   uint64_t size, device;
   std::string target;
-  void fields(auto& io) { io(path, mode, uid, gid, modified, size, device, target); }
+  std::vector<ExtendedAttribute> attributes;
+  void fields(auto& io) { io(path, mode, uid, gid, modified, size, device, target, attributes); }
 };
 
 void receive_content(const Entry& entry) {
@@ -62,6 +69,14 @@ bool create_or_replace(const Entry& entry, const Account& owner) {
   return true;
 }
 
+// Leaves out what Linux has no place for, such as macOS's attributes, or a user's on a symbolic link.
+void set_attributes(const Entry& entry) {
+  for (const auto& [name, value] : entry.attributes) {
+    if (lsetxattr(entry.path.c_str(), name.c_str(), value.data(), value.size(), 0) == 0) continue;
+    if (errno != ENOTSUP && errno != EPERM) fail_errno("set " + name + " of " + entry.path);
+  }
+}
+
 void set_time(const Entry& entry) {
   const timespec times[] = {{entry.modified, 0}, {entry.modified, 0}};
   check(utimensat(AT_FDCWD, entry.path.c_str(), times, AT_SYMLINK_NOFOLLOW), entry.path);
@@ -71,7 +86,7 @@ int pack_entry(const char* path, const struct stat* info, int, FTW*) {
   static std::map<ino_t, std::string> first_names;
   if (S_ISSOCK(info->st_mode)) return 0;
   const uint64_t size = info->st_size;
-  Entry entry{path, info->st_mode, info->st_uid, info->st_gid, info->st_mtime, size, info->st_rdev, {}};
+  Entry entry{path, info->st_mode, info->st_uid, info->st_gid, info->st_mtime, size, info->st_rdev, {}, {}};
   if (!S_ISDIR(entry.mode) && info->st_nlink > 1 && !first_names.emplace(info->st_ino, path).second) {
     entry.mode = 0;
     entry.target = first_names[info->st_ino];
@@ -115,8 +130,9 @@ void unpack(const std::optional<Account>& owner) {
     const char* path = entry.path.c_str();
     if (!create_or_replace(entry, owner.value_or(Account{})) || !(entry.mode & S_IFMT)) continue;
     if (S_ISREG(entry.mode)) receive_content(entry);
-    // In this order, since a change of owner clears the setuid bit.
+    // In this order, since a change of owner clears the setuid bit and a file's capabilities.
     check(lchown(path, owner ? owner->uid : entry.uid, owner ? owner->gid : entry.gid), entry.path);
+    set_attributes(entry);
     if (!S_ISLNK(entry.mode)) check(chmod(path, entry.mode & 07777), entry.path);
     S_ISDIR(entry.mode) ? folders.push_back(entry) : set_time(entry);
   }

@@ -1,6 +1,5 @@
 #include "step/command.h"
 
-#include <grp.h>
 #include <net/if.h>
 #include <sched.h>
 #include <sys/ioctl.h>
@@ -11,6 +10,7 @@
 
 #include <algorithm>
 
+#include "guest/become.h"
 #include "step/archive.h"
 #include "step/channel.h"
 #include "step/secrets.h"
@@ -31,34 +31,17 @@ struct Mount {
 };
 
 struct Command {
-  std::vector<std::string> arguments, environment;
-  std::string directory, user;
-  uint32_t is_offline;
+  Program program;
+  uint32_t is_offline, has_secrets;
   // Outer ones first.
   std::vector<Mount> mounts;
-  void fields(auto& io) { io(arguments, environment, directory, user, is_offline, mounts); }
+  void fields(auto& io) { io(program, is_offline, has_secrets, mounts); }
 };
 
-[[noreturn]] void become(Command& command, const Account& account) {
+[[noreturn]] void hand_over(const Program& program, const Account& account) {
   close(kChannel);
   for (int fd : {STDOUT_FILENO, STDERR_FILENO}) check(fchown(fd, account.uid, -1), "chown the output");
-  if (!command.directory.empty()) {
-    check(chdir(command.directory.c_str()), "change to " + command.directory);
-  } else if (chdir(account.home.c_str()) < 0) {
-    check(chdir("/"), "change to /");
-  }
-  check(setgroups(account.groups.size(), account.groups.data()), "setgroups");
-  check(setgid(account.gid), "setgid");
-  check(setuid(account.uid), "setuid");
-  clearenv();
-  setenv("HOME", account.home.c_str(), 1);
-  setenv("USER", account.name.c_str(), 1);
-  for (std::string& entry : command.environment) putenv(entry.data());
-  std::vector<char*> arguments;
-  for (std::string& argument : command.arguments) arguments.push_back(argument.data());
-  arguments.push_back(nullptr);
-  execvp(command.arguments.at(0).c_str(), arguments.data());
-  fail_errno(command.arguments[0]);
+  become(program, account);
 }
 
 // Returns the paths that it had to make, outer ones first.
@@ -89,7 +72,7 @@ void set_up_mounts(Command& command, const std::vector<std::string>& secrets) {
     if (mount.kind == Mount::kBind) mount_at(mount.target, mount.source.c_str(), nullptr, MS_BIND);
     if (mount.kind != Mount::kSecret) continue;
     const std::string& secret = secrets.at(next_secret++);
-    if (!mount.source.empty()) command.environment.push_back(mount.source + "=" + secret);
+    if (!mount.source.empty()) command.program.environment.push_back(mount.source + "=" + secret);
     if (mount.target.empty()) continue;
     const std::string path = kSecretFolder + ("/" + std::to_string(next_secret));
     Fd file = open_file(path, O_CREAT | O_WRONLY);
@@ -123,9 +106,10 @@ void send_output_to(int fd) {
 
 int run_contained() {
   auto command = decode<Command>(receive());
-  const Account account = find_account(command.user);
-  const bool has_secrets = std::ranges::count(command.mounts, Mount::kSecret, &Mount::kind) > 0;
-  const auto secrets = has_secrets ? receive_secrets() : std::vector<std::string>{};
+  const Account account = find_account(command.program.user);
+  const Secrets secrets = command.has_secrets ? receive_secrets() : Secrets{};
+  const bool is_masked = !secrets.of_mounts.empty();
+  std::ranges::copy(secrets.variables, back_inserter(command.program.environment));
   std::vector<std::string> made;
   for (const Mount& mount : command.mounts) std::ranges::copy(make_mount_point(mount), back_inserter(made));
 
@@ -134,13 +118,13 @@ int run_contained() {
   check(unshare(CLONE_NEWPID), "make a PID namespace");
   const pid_t child = check(fork(), "fork");
   if (child == 0) {
-    set_up_mounts(command, secrets);
+    set_up_mounts(command, secrets.of_mounts);
     if (command.is_offline) leave_network();
-    if (has_secrets) send_output_to(output[1]);
-    become(command, account);
+    if (is_masked) send_output_to(output[1]);
+    hand_over(command.program, account);
   }
   close(output[1]);
-  if (has_secrets) copy_masked(output[0], STDERR_FILENO, secrets);
+  if (is_masked) copy_masked(output[0], STDERR_FILENO, secrets.of_mounts);
   int status;
   check(waitpid(child, &status, 0), "waitpid");
   // A folder in which the command has left something stays.
@@ -150,9 +134,9 @@ int run_contained() {
 
 void become_service(const std::string& log) {
   auto command = decode<Command>(receive());
-  const Account account = find_account(command.user);
+  const Account account = find_account(command.program.user);
   send_output_to(open_file(log, O_WRONLY | O_CREAT | O_EXCL | O_APPEND, 0600).get());
-  become(command, account);
+  hand_over(command.program, account);
 }
 
 }  // namespace forkd::step

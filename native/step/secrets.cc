@@ -2,10 +2,9 @@
 
 #include <sched.h>
 #include <sys/mman.h>
-#include <sys/random.h>
 
+#include "common/mailbox.h"
 #include "step/channel.h"
-#include "step/cipher.h"
 
 namespace forkd::step {
 namespace {
@@ -20,14 +19,34 @@ std::string_view trimmed(std::string_view text) {
   return text.substr(0, text.find_last_not_of(kSpace) + 1);
 }
 
+void* map_physical(uint64_t address, uint64_t size, int flags) {
+  Fd memory = open_file("/dev/mem", O_RDWR | flags);
+  const uint64_t offset = address % layout::kPageSize;
+  void* start =
+      mmap(nullptr, offset + size, PROT_READ | PROT_WRITE, MAP_SHARED, memory.get(), address - offset);
+  if (start == MAP_FAILED) fail_errno("map the mailbox");
+  return static_cast<char*>(start) + offset;
+}
+
 }  // namespace
 
-std::vector<std::string> receive_secrets() {
-  Key ours;
-  check(getrandom(ours.data(), ours.size(), 0), "getrandom");
-  send(encode(x25519(ours, Key{9})));
-  const Key shared = x25519(ours, decode<Key>(receive()));
-  return decode<std::vector<std::string>>(chacha20(shared, receive()));
+Secrets receive_secrets() {
+  auto* mailbox =
+      static_cast<volatile MailboxHeader*>(map_physical(layout::kMailbox, layout::kMailboxSize, 0));
+  auto* bell = static_cast<volatile uint32_t*>(map_physical(layout::kMailboxBell, sizeof(uint32_t), O_SYNC));
+  auto* piece = reinterpret_cast<volatile char*>(mailbox + 1);
+  std::string bytes;
+  for (;;) {
+    mailbox->length = 0;
+    mailbox->state = MailboxHeader::kAsked;
+    for (; mailbox->state != MailboxHeader::kDone; sched_yield()) *bell = 0;
+    const uint32_t length = mailbox->length;
+    if (length == 0) return decode<Secrets>(bytes);
+    for (uint32_t at = 0; at < length; at++) {
+      bytes += piece[at];
+      piece[at] = 0;
+    }
+  }
 }
 
 void copy_masked(int from, int to, const std::vector<std::string>& secrets) {

@@ -2,8 +2,7 @@ import { readFile } from "node:fs/promises";
 import type { ProcessDefaults } from "../agent/agent.js";
 import { type GuestFiles, ROOT_USER } from "../agent/files.js";
 import { withDeadline } from "../agent/output.js";
-import type { GuestProcess, OutputHandler } from "../agent/process.js";
-import { ignoreRefusal } from "../agent/process.js";
+import { type GuestProcess, ignoreRefusal, type OutputHandler } from "../agent/process.js";
 import { nativeProgram } from "../host/native-program.js";
 import { sized, textList, u32 } from "../monitor/wire.js";
 import { envList } from "../vm/guest-defaults.js";
@@ -12,7 +11,7 @@ import { checkExit, OutputTail, type StepOptions, timeoutOf } from "./step-failu
 
 /** In memory, so that it leaves nothing on the disk. */
 const PATH = "/dev/.forkd-step";
-export const CHANNEL = 3;
+const CHANNEL = 3;
 
 export interface Conversation {
   /** Writes what the program is to read. */
@@ -69,8 +68,9 @@ export class StepProgram {
 export function commandMessage(
   args: string[],
   { env, cwd = "", user = "" }: ProcessDefaults,
-  { isOffline = false, mounts = [] as Buffer[] } = {},
+  { isOffline = false, hasSecrets = false, mounts = [] as Buffer[] } = {},
 ): Buffer {
-  const head = [textList(args), textList(envList(env)), sized(cwd), sized(user), u32(Number(isOffline))];
-  return sized(Buffer.concat([...head, u32(mounts.length), ...mounts]));
+  const head = [textList(args), textList(envList(env)), sized(cwd), sized(user)];
+  const numbers = [Number(isOffline), Number(hasSecrets), mounts.length].map(u32);
+  return sized(Buffer.concat([...head, ...numbers, ...mounts]));
 }

@@ -18,6 +18,9 @@ import { archiveOf, unpack } from "./unpack.js";
 
 // Between steps a cache is an archive on this host, which only guests read.
 
+/** Of native/step/archive.h. A cache in another form is not found. */
+const ARCHIVE_VERSION = 2;
+
 type CacheMount = Extract<Mount, { kind: "cache" }>;
 
 export async function loadCache(
@@ -74,7 +77,7 @@ function pathOf({ id, mode, uid, gid }: CacheMount): string {
   return join(
     cacheFolder("mounts"),
     createHash("sha256")
-      .update(JSON.stringify([id, mode, uid, gid]))
+      .update(JSON.stringify([ARCHIVE_VERSION, id, mode, uid, gid]))
       .digest("hex"),
   );
 }

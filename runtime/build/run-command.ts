@@ -1,16 +1,14 @@
 import { ForkdError } from "../../schemas/errors.js";
 import { ROOT_USER } from "../agent/files.js";
-import { CappedBuffer } from "../agent/output.js";
 import { commandMessage, type StepProgram } from "../bake/step-program.js";
 import type { Action } from "../bake/steps.js";
-import { deferred } from "../deferred.js";
 import type { Entry } from "../image/entry.js";
 import { sized, u32 } from "../monitor/wire.js";
 import { withSettings } from "../vm/guest-defaults.js";
 import { loadCache, saveCache } from "./cache-mount.js";
 import type { Item } from "./file-tree.js";
 import type { Mount, RunStep } from "./plan.js";
-import { KEY_BYTES, type Secrets, sealSecrets } from "./secrets.js";
+import { offerSecrets, type Secrets } from "./secrets.js";
 import { digestOfItems, itemsOf, nameOf, type Supplies } from "./sources.js";
 import { archiveOf, unpack } from "./unpack.js";
 
@@ -70,29 +68,22 @@ async function perform(
   const secrets = mounts.flatMap(
     (mount) => (mount.kind === "secret" && supplies.secrets.get(mount.id)) || [],
   );
-  const settings = withSettings(await program.vm.defaults(), { env: step.unrecordedEnv }, step);
+  const { unrecordedEnv = [] } = step;
+  const hasSecrets = secrets.length + unrecordedEnv.length > 0;
+  const settings = withSettings(await program.vm.defaults(), step);
   const message = commandMessage(step.args ?? ["/bin/sh", "-c", step.command], settings, {
     isOffline: step.isOffline,
+    hasSecrets,
     mounts: mounts.map((mount) => encodeMount(mount, folderOf(mount))),
   });
-  const key = deferred<Buffer>();
-  const received = new CappedBuffer(4 + KEY_BYTES);
-  await program.call(["run"], {
-    async feed(process) {
-      await process.write(message);
-      if (secrets.length > 0) await process.write(sealSecrets(await key.promise, secrets));
-    },
-    onData(data) {
-      received.add(data);
-      if (received.bytes.length === 4 + KEY_BYTES) key.resolve(received.bytes.subarray(4));
-    },
-  });
+  const run = (): Promise<void> => program.call(["run"], { feed: (process) => process.write(message) });
+  await (hasSecrets ? offerSecrets(program.vm, unrecordedEnv, secrets, run) : run());
 
   for (const mount of mounts)
     if (mount.kind === "cache" && !mount.isReadOnly) await saveCache(program, mount, folderOf(mount));
   if (mounts.some(({ kind }) => kind === "bind" || kind === "cache"))
     await (await program.vm.files(ROOT_USER)).remove(STAGING);
-  if (secrets.length > 0) await program.call(["release"]);
+  if (hasSecrets) await program.call(["release"]);
 }
 
 async function* renamed(item: Item, name: string): AsyncGenerator<Entry> {

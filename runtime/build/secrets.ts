@@ -1,33 +1,39 @@
-import { createCipheriv, createPublicKey, diffieHellman, generateKeyPairSync } from "node:crypto";
 import { ForkdError } from "../../schemas/errors.js";
 import type { OpenDisk } from "../../store/operations/open-disk.js";
-import { sized, u32 } from "../monitor/wire.js";
+import { sized, textList, u32 } from "../monitor/wire.js";
+import type { KvmVm } from "../vm/kvm-vm.js";
+import type { Vm } from "../vm/vm.js";
 
 /** By id. */
 export type Secrets = Map<string, Buffer>;
 
-export const KEY_BYTES = 32;
+/** About half of the mailbox. */
+const PIECE_BYTES = 128 << 10;
 /** A shorter text may be anywhere by chance. */
 const MIN_SOUGHT_BYTES = 12;
 const MAX_SOUGHT_BYTES = 2048;
 
-/** The answer to the public key of forkd-step. native/step/secrets.h says why it is encrypted. */
-export function sealSecrets(theirKey: Buffer, values: Buffer[]): Buffer {
-  const ours = generateKeyPairSync("x25519");
-  const theirs = createPublicKey({
-    format: "jwk",
-    key: { kty: "OKP", crv: "X25519", x: theirKey.toString("base64url") },
-  });
-  let shared: Buffer;
+/** Lets forkd-step fetch these, once, while `work` lasts. native/step/secrets.h says why they avoid the agent. */
+export async function offerSecrets(
+  vm: Vm,
+  variables: string[],
+  ofMounts: Buffer[],
+  work: () => Promise<void>,
+): Promise<void> {
+  const { monitor } = (vm as KvmVm).agent;
+  const before = monitor.onVolumeRequest;
+  let rest = Buffer.concat([textList(variables), u32(ofMounts.length), ...ofMounts.map(sized)]);
+  monitor.onVolumeRequest = () => {
+    monitor.answerVolume([rest.subarray(0, PIECE_BYTES)]);
+    // A guest that goes on asking meets the usual checks.
+    if (rest.length === 0) monitor.onVolumeRequest = before;
+    rest = rest.subarray(PIECE_BYTES);
+  };
   try {
-    shared = diffieHellman({ privateKey: ours.privateKey, publicKey: theirs });
-  } catch (cause) {
-    throw new ForkdError("FORKD_GUEST_FAILED", "the guest sent an unusable key", { cause });
+    await work();
+  } finally {
+    monitor.onVolumeRequest = before;
   }
-  const plain = Buffer.concat([u32(values.length), ...values.map((value) => sized(value))]);
-  const sealed = createCipheriv("chacha20", shared, Buffer.alloc(16)).update(plain);
-  const ourKey = ours.publicKey.export({ type: "spki", format: "der" }).subarray(-KEY_BYTES);
-  return Buffer.concat([sized(ourKey), sized(sealed)]);
 }
 
 /** Throws if the newest link stores one of the secrets, which its command can have written anywhere. */
@@ -46,7 +52,7 @@ export async function checkNoSecret({ map, frames }: OpenDisk, secrets: Secrets)
       "FORKD_SECRET_FOUND",
       `the secret ${found.id} is still in the guest after this step`,
       {
-        hint: "Have the command remove what it wrote, and keep the secret's file out of the context. Pass a value that may be stored with --build-arg. `forkd prune` removes the unnamed link.",
+        hint: "Have the command remove what it wrote, and list the secret's file in .dockerignore. Pass a value that may be stored with --build-arg. `forkd prune` removes the unnamed link.",
       },
     );
   }

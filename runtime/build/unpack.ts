@@ -1,7 +1,7 @@
 import { constants } from "node:fs";
 import { chunksOf } from "../agent/protocol.js";
 import type { StepProgram } from "../bake/step-program.js";
-import type { Entry } from "../image/entry.js";
+import { badImage, type Entry, quote } from "../image/entry.js";
 import { sized, u32, u64 } from "../monitor/wire.js";
 
 /** Small files travel together, so that a tree does not cost a round trip a file. */
@@ -42,7 +42,8 @@ export function unpack(
 
 export async function* archiveOf(entries: AsyncIterable<Entry> | Iterable<Entry>): AsyncGenerator<Buffer> {
   for await (const entry of entries) {
-    const { path, type, mode, uid, gid, mtime } = entry;
+    const { path, type, mode, uid, gid, mtime, xattrs = new Map() } = entry;
+    if (Math.max(uid, gid) >= 2 ** 32) throw badImage(`the owner of ${quote(path)} does not fit in 32 bits`);
     const device =
       "major" in entry ? (entry.minor >> 8) * 2 ** 20 + entry.major * 256 + (entry.minor & 255) : 0;
     const numbers = [u32(TYPE_BITS[type] | mode), u32(uid), u32(gid), u64(mtime)];
@@ -50,6 +51,8 @@ export async function* archiveOf(entries: AsyncIterable<Entry> | Iterable<Entry>
       u64("size" in entry ? entry.size : 0),
       u64(device),
       sized("target" in entry ? entry.target : ""),
+      u32(xattrs.size),
+      ...[...xattrs].flatMap(([name, value]) => [sized(Buffer.from(name, "latin1")), sized(value)]),
     ];
     yield sized(Buffer.concat([sized(path), ...numbers, ...rest]));
     if (entry.type !== "file") continue;

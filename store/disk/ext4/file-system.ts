@@ -3,6 +3,7 @@ import { type ByteSource, chunksOf } from "../byte-source.js";
 import { damagedDisk, overDiskLimit } from "../errors.js";
 import { showName } from "../names.js";
 import type { ReadBudget } from "../read-budget.js";
+import { attributesInBlock, attributesInInode } from "./attributes.js";
 import { openContent, type Volume } from "./content.js";
 import { decodeInode, type Inode } from "./inode.js";
 import { replayJournal } from "./journal.js";
@@ -81,6 +82,17 @@ export class FileSystem {
   /** Of a symbolic link, as Latin-1. */
   async target(inode: Inode): Promise<string> {
     return (await this.head(inode, MAX_PATH_BYTES)).toString("latin1");
+  }
+
+  /** Its extended attributes, by name as Latin-1. */
+  async attributes({ number, attributeArea, attributeBlock }: Inode): Promise<Map<string, Buffer>> {
+    const { disk, blockSize } = this.#volume;
+    const offset = attributeBlock * blockSize;
+    if (offset >= disk.size) throw damagedDisk(`the attributes of inode ${number} lie off the disk`);
+    const inBlock = offset > 0 ? attributesInBlock(await disk.read(offset, blockSize)) : [];
+    const all = new Map([...attributesInInode(attributeArea), ...inBlock]);
+    all.delete("system.data");
+    return all;
   }
 
   async describe(inode: Inode): Promise<FileFacts> {

@@ -1,5 +1,6 @@
 import type { FileFacts, FileType } from "../../../schemas/disk.js";
 import { damagedDisk } from "../errors.js";
+import { attributesInInode } from "./attributes.js";
 
 const TYPES: Record<number, FileType> = {
   1: "fifo",
@@ -13,8 +14,6 @@ const TYPES: Record<number, FileType> = {
 
 const FLAGS = { encrypted: 0x800, extents: 0x80000, inline: 0x10000000 };
 const BASE_SIZE = 128;
-const ATTRIBUTES_MAGIC = 0xea020000;
-const SYSTEM_ATTRIBUTES = 7;
 /** 2^32 blocks of 64 KiB. */
 const MAX_SIZE = 2 ** 48;
 
@@ -26,6 +25,9 @@ export interface Inode {
   /** What `body` is: the content itself, the root of an extent tree, or ext2's block numbers. */
   layout: "inline" | "extents" | "blocks";
   body: Buffer;
+  /** Where its extended attributes are: in the rest of the inode, and in a block unless that is 0. */
+  attributeArea: Buffer;
+  attributeBlock: number;
 }
 
 export function decodeInode(number: number, bytes: Buffer): Inode {
@@ -50,8 +52,11 @@ export function decodeInode(number: number, bytes: Buffer): Inode {
   const isShortLink = type === "symlink" && size < body.length;
   const layout =
     flags & FLAGS.inline || isShortLink ? "inline" : flags & FLAGS.extents ? "extents" : "blocks";
-  if (flags & FLAGS.inline) body = Buffer.concat([body, inlineRest(bytes.subarray(end))]);
-  return { number, facts, isEncrypted: (flags & FLAGS.encrypted) !== 0, layout, body };
+  const attributeArea = bytes.subarray(end);
+  const attributeBlock = bytes.readUInt32LE(0x68) + u16(0x76) * 2 ** 32;
+  if (flags & FLAGS.inline) body = Buffer.concat([body, inlineRest(attributeArea)]);
+  const isEncrypted = (flags & FLAGS.encrypted) !== 0;
+  return { number, facts, isEncrypted, layout, body, attributeArea, attributeBlock };
 }
 
 function deviceOf(body: Buffer): string {
@@ -59,18 +64,7 @@ function deviceOf(body: Buffer): string {
   return `${(packed >>> 8) & 0xfff}:${(packed & 0xff) | ((packed >>> 20) << 8)}`;
 }
 
-/** Inline data goes on in the attribute `system.data`, among those that fill the rest of the inode. */
+/** Inline data goes on in the attribute `system.data`. */
 function inlineRest(area: Buffer): Buffer {
-  const entries = area.subarray(
-    area.length >= 4 && area.readUInt32LE(0) === ATTRIBUTES_MAGIC ? 4 : area.length,
-  );
-  for (let at = 0; at + 16 <= entries.length && entries.readUInt32LE(at) !== 0; ) {
-    const nameEnd = at + 16 + entries.readUInt8(at);
-    if (entries[at + 1] === SYSTEM_ATTRIBUTES && entries.toString("latin1", at + 16, nameEnd) === "data") {
-      const start = entries.readUInt16LE(at + 2);
-      return entries.subarray(start, start + entries.readUInt32LE(at + 8));
-    }
-    at = (nameEnd + 3) & ~3;
-  }
-  return Buffer.alloc(0);
+  return attributesInInode(area).find(([name]) => name === "system.data")?.[1] ?? Buffer.alloc(0);
 }
