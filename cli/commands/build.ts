@@ -6,6 +6,7 @@ import type { BuildPlan } from "../../runtime/build/plan.js";
 import type { Engine } from "../../runtime/engine.js";
 import type { PullPolicy } from "../../runtime/find/find-snapshot.js";
 import { ForkdError } from "../../schemas/errors.js";
+import type { Store } from "../../store/open-store.js";
 import { noProfileOption, stepTimeoutOption } from "../options/bake.js";
 import { buildSecretOption, readBuildSecrets } from "../options/build-secret.js";
 import { hubOption, integerIn, jsonOption, pullOption, repeatable } from "../options/common.js";
@@ -34,9 +35,9 @@ interface Flags {
   json?: boolean;
 }
 
-/** A build that has passed every check that needs no guest and no network. */
-interface Checked {
-  plan: BuildPlan;
+/** A file that has been read. */
+interface Job {
+  dryRun(store: Store): Promise<BuildPlan>;
   run(engine: Engine): Promise<BuildResult>;
 }
 
@@ -44,7 +45,7 @@ export function define(command: Command): void {
   command
     .description("bake a Dockerfile or a recipe, one link a step, reusing the steps that have not changed")
     .argument("[file]", "a Dockerfile, a TOML recipe, or a folder with a forkd.toml or a Dockerfile", ".")
-    .option("--tag <tag>", "the result's name, in place of the recipe's")
+    .option("-t, --tag <tag>", "the result's name, in place of the recipe's")
     .option("--image <image>", "the image to start from, in place of the file's")
     .option("--context <dir>", "where the file's paths start (default: its folder)")
     .addOption(
@@ -67,7 +68,7 @@ export function define(command: Command): void {
       integerIn(1, 2 ** 20),
     )
     .option("--no-cache", "run every step again")
-    .option("--dry-run", "only check the file, and print its steps as JSON");
+    .option("--dry-run", "only check the file and its bases, and print its steps as JSON");
   const network = addNetworkOptions(command);
   command
     .addOption(stepTimeoutOption())
@@ -87,11 +88,14 @@ export function define(command: Command): void {
       };
       const { findDockerfile } = await import("../../runtime/dockerfile/read-dockerfile.js");
       const dockerfile = findDockerfile(file);
-      const { plan, run } = await (dockerfile
+      const { dryRun, run } = await (dockerfile
         ? fromDockerfile(dockerfile, flags, options)
         : fromRecipe(file, flags, options));
-      if (flags.dryRun)
-        return printJson((await import("../../runtime/build/describe-plan.js")).describePlan(plan));
+      if (flags.dryRun) {
+        const { openStore } = await import("../../store/open-store.js");
+        const { describePlan } = await import("../../runtime/build/describe-plan.js");
+        return printJson(describePlan(await dryRun(await openStore())));
+      }
       const { withEngine } = await import("../../runtime/open-runtime.js");
       const { tag, digest, reusedSteps, bakedSteps } = await withEngine({ hub: flags.hub }, run);
       if (flags.json) return printJson({ tag, digest, reused_steps: reusedSteps, baked_steps: bakedSteps });
@@ -100,12 +104,12 @@ export function define(command: Command): void {
   addExamples(
     command,
     "forkd build",
-    "forkd build . --tag app --build-arg VERSION=2 --secret id=npm,src=.npmrc",
+    "forkd build . --tag app --build-arg VERSION=2 --secret id=npm,src=$HOME/.npmrc",
     "forkd build recipes/node.toml --tag my-node",
   );
 }
 
-async function fromRecipe(file: string, flags: Flags, options: BuildOptions): Promise<Checked> {
+async function fromRecipe(file: string, flags: Flags, options: BuildOptions): Promise<Job> {
   const { readBuildFile } = await import("../../runtime/build/read-build-file.js");
   const { checkPlan } = await import("../../runtime/build/check-plan.js");
   const plan = readBuildFile(file, { ...flags, ...machineOf(flags) });
@@ -120,14 +124,18 @@ async function fromRecipe(file: string, flags: Flags, options: BuildOptions): Pr
   }
   await checkPlan(plan, options);
   return {
-    plan,
+    async dryRun(store) {
+      const { peekAtBase } = await import("../../runtime/build/peek-bases.js");
+      await peekAtBase(store, plan, { ...options, hub: flags.hub });
+      return plan;
+    },
     run: async (engine) => (await import("../../runtime/build/build.js")).build(engine, plan, options),
   };
 }
 
-async function fromDockerfile(path: string, flags: Flags, options: BuildOptions): Promise<Checked> {
+async function fromDockerfile(path: string, flags: Flags, options: BuildOptions): Promise<Job> {
   const { readDockerfile } = await import("../../runtime/dockerfile/read-dockerfile.js");
-  const { buildDockerfile, checkDockerfile } = await import("../../runtime/dockerfile/build-dockerfile.js");
+  const { buildDockerfile, dryRunDockerfile } = await import("../../runtime/dockerfile/build-dockerfile.js");
   if (flags.tag === undefined)
     throw new ForkdError("FORKD_USAGE", "a Dockerfile names no tag", { hint: "Add --tag NAME." });
   const standIns = pairsOf(flags.buildContext).map(([name, base]) => {
@@ -147,8 +155,11 @@ async function fromDockerfile(path: string, flags: Flags, options: BuildOptions)
     buildArgs: Object.fromEntries(buildArgs.filter(([, value]) => typeof value === "string")),
     start: flags.start ? undefined : (false as const),
   };
-  const plan = await checkDockerfile(file, options);
-  return { plan, run: (engine) => buildDockerfile(engine, file, { ...options, hub: flags.hub }) };
+  const settings = { ...options, hub: flags.hub };
+  return {
+    dryRun: (store) => dryRunDockerfile(store, file, settings),
+    run: (engine) => buildDockerfile(engine, file, settings),
+  };
 }
 
 function machineOf({ memSizeMib, vcpus, sizeMib }: Flags) {

@@ -42,7 +42,10 @@ export function checkExit(
   errors: string,
   options: StepOptions,
 ): void {
-  if (timedOut) throw new StepFailure(`it was stopped at its time limit of ${timeoutOf(options) / 1000} s`);
+  if (timedOut) {
+    const reason = `it was stopped at its time limit of ${timeoutOf(options) / 1000} s`;
+    throw new StepFailure(reason, "", "Allow it more with --exec-timeout-secs.");
+  }
   if (exitCode !== 0)
     throw new StepFailure(`it exited with status ${exitCode}`, errors, sizeHint(exitCode, errors));
 }

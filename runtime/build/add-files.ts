@@ -9,7 +9,8 @@ import { isFolder } from "../bake/copy.js";
 import type { Action } from "../bake/steps.js";
 import { type Entry, IMAGE_ERRORS } from "../image/entry.js";
 import { UnpackBudget } from "../image/limits.js";
-import type { Item } from "./file-tree.js";
+import { changeMode } from "./change-mode.js";
+import { type Item, topOf } from "./file-tree.js";
 import type { AddStep } from "./plan.js";
 import { digestOfItems, itemsOf, nameOf, type Supplies } from "./sources.js";
 import { archiveOf, unpack } from "./unpack.js";
@@ -59,14 +60,14 @@ export async function addAction(step: AddStep, supplies: Supplies): Promise<Acti
 }
 
 /** A folder gives only its contents, and leaves its destination as it is. */
-async function* placed(part: Part, destination: string, mode: number | undefined): AsyncGenerator<Entry> {
+async function* placed(part: Part, destination: string, mode: AddStep["mode"]): AsyncGenerator<Entry> {
   const top = Buffer.from(destination).toString("latin1");
   const inside = (path: Buffer): string => posix.resolve("/", path.toString("latin1"));
   const moved = (path: Buffer): Buffer => Buffer.from(posix.resolve(top + inside(path)), "latin1");
   for await (const entry of part.entries()) {
     const path = moved(entry.path);
     if (part.isFolder && (inside(entry.path) === "/" || GUESTS_OWN.test(path.toString("latin1")))) continue;
-    const changes = { path, mode: mode ?? entry.mode };
+    const changes = { path, mode: typeof mode === "string" ? changeMode(entry, mode) : (mode ?? entry.mode) };
     yield entry.type === "hardlink"
       ? { ...entry, ...changes, target: moved(entry.target) }
       : { ...entry, ...changes };
@@ -118,9 +119,4 @@ function unpacked(item: Item): AsyncIterable<Buffer> {
 async function* contentOf(item: Item): AsyncGenerator<Buffer> {
   const top = await topOf(item);
   if (top?.type === "file") for await (const { data } of top.content) yield data;
-}
-
-async function topOf(item: Item): Promise<Entry | undefined> {
-  for await (const entry of item.entries()) return entry;
-  return undefined;
 }

@@ -13,7 +13,7 @@ import { type Bases, prefixOf } from "./bases.js";
 import type { Base, BuildStep, Chain, Machine, PlannedStep } from "./plan.js";
 import { runAt } from "./position.js";
 import { commandAction, type RunSupplies, secretsOf } from "./run-command.js";
-import { checkNoSecret } from "./secrets.js";
+import { checkNoSecret, type Secrets } from "./secrets.js";
 
 /** A chain whose links may be reused. */
 export interface Earlier {
@@ -40,10 +40,11 @@ export async function buildChain(
   workshop: Workshop,
   { base, steps }: Chain,
   tag: string,
-  label = "",
+  stage?: string,
 ): Promise<BuiltChain> {
   const { bases, earlier, supplies, options } = workshop;
   const { engine, lease } = bases;
+  const label = stage === undefined ? "" : ` of the stage ${stage}`;
   let head = await runAt(base.at, () => findBase(workshop, base, tag));
   const history = (await engine.store.recipes(head)).flat();
   const prepare = (planned: PlannedStep): Promise<Action> =>
@@ -82,15 +83,20 @@ export async function buildChain(
           await lease.hold(snapshot);
           return snapshot;
         });
-        const secrets = planned.step.kind === "run" && secretsOf(planned.step, supplies.secrets);
-        if (secrets && secrets.size > 0)
-          await checkNoSecret(await storedDisk(engine.store, lease, tag, head), secrets);
+        const secrets = secretsAtRisk(planned.step, supplies.secrets, stage);
+        if (secrets.size > 0) await checkNoSecret(await storedDisk(engine.store, lease, tag, head), secrets);
       });
       await engine.store.setTag(tag, head, { ...options, replace: true });
       history.push(action.record);
     }
   });
   return { head, reusedSteps };
+}
+
+/** A `COPY` of the context takes a secret's file along. That does no harm in a stage, which is not shipped. */
+function secretsAtRisk(step: BuildStep, given: Secrets, stage: string | undefined): Secrets {
+  if (step.kind === "run") return secretsOf(step, given);
+  return (step.kind === "add" || step.kind === "copy") && stage === undefined ? given : new Map();
 }
 
 async function findBase(

@@ -12,7 +12,7 @@ import { profileBake } from "../profile/profile.js";
 import { digestOfSample, type Sample } from "../profile/sample.js";
 import { Bases, prefixOf } from "./bases.js";
 import { buildChain, type Earlier, type Workshop } from "./build-chain.js";
-import { type CheckOptions, checkPlan } from "./check-plan.js";
+import { type CheckOptions, checkDepth, checkPlan } from "./check-plan.js";
 import { diskTree } from "./disk-tree.js";
 import { type BuildPlan, type Stage, stagesOf } from "./plan.js";
 import { runAt } from "./position.js";
@@ -43,8 +43,9 @@ export function build(engine: Engine, plan: BuildPlan, options: BuildOptions): P
 /** For a plan that was made with a look at its bases. */
 export async function buildOn(bases: Bases, plan: BuildPlan, options: BuildOptions): Promise<BuildResult> {
   await checkPlan(plan, options);
-  const { engine, lease } = bases;
-  const { store } = engine;
+  const { engine, lease, store } = bases;
+  for (const chain of [...stagesOf(plan), plan])
+    checkDepth(chain, (await runAt(chain.base.at, () => bases.read(chain.base))).recipes.length);
   const tag = parseLocalTag(plan.tag);
   const partial = sideTag(tag, "partial");
   const baseTag = "tag" in plan.base ? plan.base.tag : undefined;
@@ -110,7 +111,7 @@ async function buildStage(workshop: Workshop, stage: Stage, tag: string): Promis
       "from" in base ? bases.snapshot(base) : (await bases.image(base.image)).root,
     );
   } else {
-    ({ head, reusedSteps } = await buildChain(workshop, stage, tag, ` of the stage ${name}`));
+    ({ head, reusedSteps } = await buildChain(workshop, stage, tag, name));
     await store.setTag(tag, head, { replace: true });
     earlier.unshift({ snapshot: head, recipes: await store.recipes(head) });
   }

@@ -1,5 +1,5 @@
 import { ForkdError } from "../../schemas/errors.js";
-import { MAX_DEPTH } from "../../schemas/manifest.js";
+import { MAX_DEPTH, MAX_LINKS } from "../../schemas/manifest.js";
 import { isLocalTag, parseLocalTag, parseReference } from "../../schemas/reference.js";
 import { checkMachine } from "../bake/boot.js";
 import { checkSteps } from "../bake/steps.js";
@@ -10,9 +10,17 @@ import type { Policy } from "../network/rules.js";
 import { partOf } from "./add-files.js";
 import { contextTree } from "./context-tree.js";
 import { checkUrl } from "./download.js";
-import { findItems } from "./file-tree.js";
-import { type Base, type BuildPlan, type BuildStep, SCRATCH, sourcesOf, stagesOf } from "./plan.js";
-import { checkAt, runAt } from "./position.js";
+import { selectItems } from "./file-tree.js";
+import {
+  type Base,
+  type BuildPlan,
+  type BuildStep,
+  type Chain,
+  SCRATCH,
+  sourcesOf,
+  stagesOf,
+} from "./plan.js";
+import { checkAt, runAt, withPosition } from "./position.js";
 import type { Secrets } from "./secrets.js";
 
 /** Stands for the value of a variable that a base may set, while that base has not been read. */
@@ -30,18 +38,25 @@ export async function checkPlan(plan: BuildPlan, options: CheckOptions): Promise
   const policy = planNetwork(options);
   for (const { base, steps } of [...stagesOf(plan), plan]) {
     checkAt(base.at, () => checkBase(base));
-    for (const [index, { step, tag, at }] of steps.entries()) {
+    checkDepth({ base, steps });
+    for (const { step, tag, at } of steps) {
       await runAt(at, async () => {
-        if (index === MAX_DEPTH) {
-          throw new ForkdError("FORKD_LIMIT", `a snapshot has at most ${MAX_DEPTH} steps`, {
-            hint: "Join some commands with &&.",
-          });
-        }
         if (tag !== undefined) parseLocalTag(tag);
         await checkStep(step, policy, options.secrets);
       });
     }
   }
+}
+
+/** `baseLinks` is how many links the base has, once that is known. */
+export function checkDepth({ base, steps }: Chain, baseLinks = 0): void {
+  const room = "from" in base ? Math.min(MAX_LINKS - baseLinks, MAX_DEPTH) : MAX_DEPTH;
+  const extra = steps[room];
+  if (!extra) return;
+  const before = room < MAX_DEPTH ? `, and its base has ${MAX_DEPTH - room}` : "";
+  const hint = `Join some commands with &&${before && ", or merge the base's links with `forkd snapshot-compact`"}.`;
+  const message = `a snapshot has at most ${MAX_DEPTH} steps${before}`;
+  throw withPosition(extra.at, new ForkdError("FORKD_LIMIT", message, { hint }));
 }
 
 function checkBase(base: Base): void {
@@ -58,7 +73,7 @@ async function checkStep(step: BuildStep, policy: Policy, secrets: Secrets | und
   for (const source of sourcesOf(step)) {
     if (source.kind === "url" && !source.url.includes(UNKNOWN)) checkUrl(new URL(source.url), policy);
     if (source.kind !== "files" || "stage" in source.origin || source.pattern.includes(UNKNOWN)) continue;
-    const items = await findItems(contextTree(source.origin.folder, source.origin.ignore), source.pattern);
+    const items = await selectItems(contextTree(source.origin.folder, source.origin.ignore), source);
     if (step.kind === "add" && step.unpacks) for (const item of items) await partOf(item, true);
   }
   for (const mount of step.kind === "run" ? step.mounts : []) {

@@ -1,9 +1,9 @@
 import { lstatSync, readdirSync, readlinkSync, realpathSync, type Stats } from "node:fs";
 import { basename, join, relative } from "node:path";
-import dockerignore from "@balena/dockerignore";
 import { hasErrno } from "../../schemas/errors.js";
 import { walk } from "../image/walk.js";
 import type { FileTree } from "./file-tree.js";
+import { PathFilter } from "./path-filter.js";
 
 /** As in Linux. */
 const MAX_SYMLINKS = 40;
@@ -20,15 +20,17 @@ export function contextTree(folder: string, ignore: string[]): FileTree {
     label: `the context ${folder}`,
     async names(path) {
       const found = find(path);
-      return found && statOf(found)?.isDirectory() ? readdirSync(found).sort() : [];
+      return found && isFolder(found) ? readdirSync(found).sort() : [];
     },
-    async open(path) {
+    async open(path, filter) {
       const found = find(path);
       if (!found) return undefined;
+      const includes = (child: string): boolean =>
+        isVisible(child) && (filter?.admits(relative(found, child), isFolder(child)) ?? true);
       return {
         name: basename(path),
         *entries() {
-          for (const entry of walk(found, ".", (child) => isVisible(child.toString())))
+          for (const entry of walk(found, ".", (child) => includes(child.toString())))
             yield { ...entry, uid: 0, gid: 0 };
         },
       };
@@ -39,15 +41,11 @@ export function contextTree(folder: string, ignore: string[]): FileTree {
 /** An ignored folder still shows if an exception, which begins with `!`, shows something in it. */
 function visibility(root: string, patterns: string[]): (hostPath: string) => boolean {
   if (patterns.length === 0) return () => true;
-  const matcher = dockerignore.default({ ignorecase: false }).add(patterns);
-  const exceptions = patterns.flatMap(
-    (line) => /^!\s*(?:\.?\/)*(.*)/.exec(line)?.[1]?.split(/[*?[\\]/, 1) ?? [],
-  );
+  const filter = new PathFilter(patterns);
   const isVisible = (hostPath: string): boolean => {
     const path = relative(root, hostPath);
-    if (path === "" || !matcher.ignores(path)) return true;
-    const mayHold = exceptions.some((start) => start.startsWith(`${path}/`) || path.startsWith(start));
-    if (!mayHold || !statOf(hostPath)?.isDirectory()) return false;
+    if (filter.shows(path)) return true;
+    if (!filter.mayShowInside(path) || !isFolder(hostPath)) return false;
     return readdirSync(hostPath).some((name) => isVisible(join(hostPath, name)));
   };
   return isVisible;
@@ -72,6 +70,10 @@ function resolveInside(root: string, path: string): string | undefined {
     symlinks++;
   }
   return join(root, ...trail);
+}
+
+function isFolder(path: string): boolean {
+  return statOf(path)?.isDirectory() === true;
 }
 
 function statOf(path: string): Stats | undefined {

@@ -2,7 +2,7 @@ import { UNKNOWN } from "./check-plan.js";
 import { type BuildPlan, type Chain, stagesOf } from "./plan.js";
 import { nameOf } from "./sources.js";
 
-/** What `--dry-run` prints. A variable that a base may set stays as it is written. */
+/** What `--dry-run` prints. A variable that an unread base may set stays as it is written. */
 export function describePlan(plan: BuildPlan): unknown {
   const { tag, memoryMib: memory_mib, vcpus, diskMib: disk_mib, sample: profile } = plan;
   const stages = stagesOf(plan).map((stage) => ({ name: stage.name, ...describeChain(stage) }));
@@ -22,7 +22,7 @@ export function describePlan(plan: BuildPlan): unknown {
 
 function describeChain({ base: { at: _at, ...base }, steps }: Chain) {
   return {
-    base,
+    base: { ...base, withoutCmd: undefined },
     steps: steps.map(({ step, tag }) => {
       if (step.kind === "add") {
         const { sources, mode, ...rest } = step;

@@ -9,6 +9,7 @@ import { fileSystemOf } from "../../store/operations/look-inside.js";
 import type { OpenDisk } from "../../store/operations/open-disk.js";
 import type { Entry, Piece } from "../image/entry.js";
 import type { FileTree } from "./file-tree.js";
+import type { PathFilter } from "./path-filter.js";
 
 /** A stored disk, which is read with no guest. */
 export async function diskTree(disk: OpenDisk, label: string): Promise<FileTree> {
@@ -28,9 +29,11 @@ export async function diskTree(disk: OpenDisk, label: string): Promise<FileTree>
       if (inode?.facts.type !== "directory") return [];
       return [...(await fs.list(inode)).keys()].sort().map((name) => bytesOf(name).toString());
     },
-    async open(path) {
+    async open(path, filter) {
       const inode = await find(path);
-      return inode && { name: posix.basename(path), entries: () => entriesOf(fs, inode, ".", new Map()) };
+      return (
+        inode && { name: posix.basename(path), entries: () => entriesOf(fs, inode, ".", new Map(), filter) }
+      );
     },
   };
 }
@@ -41,10 +44,20 @@ async function* entriesOf(
   inode: Inode,
   path: string,
   firstNames: Map<number, string>,
+  filter: PathFilter | undefined,
 ): AsyncGenerator<Entry> {
   const { type, mode, uid, gid, mtime, size, device = "0:0" } = inode.facts;
-  const common = { path: bytesOf(checkPath(path)), mode, uid, gid, mtime };
   if (type === "socket" || type === "unknown") return;
+  if (filter?.admits(bytesOf(path).toString().slice("./".length), type === "directory") === false) return;
+  const xattrs = await fs.attributes(inode);
+  const common = {
+    path: bytesOf(checkPath(path)),
+    mode,
+    uid,
+    gid,
+    mtime,
+    ...(xattrs.size > 0 && { xattrs }),
+  };
   const firstName = firstNames.get(inode.number);
   if (firstName && type === "directory") throw damagedDisk("a directory has two names");
   if (firstName) return yield { ...common, type: "hardlink", target: bytesOf(firstName) };
@@ -61,7 +74,7 @@ async function* entriesOf(
     const children = [...(await fs.list(inode))].sort(([a], [b]) => (a < b ? -1 : 1));
     for (const [name, child] of children) {
       if (name.includes("/")) throw damagedDisk("a name holds a slash");
-      yield* entriesOf(fs, await fs.inode(child.inode), `${path}/${name}`, firstNames);
+      yield* entriesOf(fs, await fs.inode(child.inode), `${path}/${name}`, firstNames, filter);
     }
   }
 }

@@ -1,6 +1,8 @@
 import { posix } from "node:path";
 import { ForkdError } from "../../schemas/errors.js";
 import type { Entry } from "../image/entry.js";
+import { hasWildcard, matcherOf } from "./glob.js";
+import { PathFilter } from "./path-filter.js";
 
 /** A file or folder to copy. Its first entry is itself, as `.`, and the others begin with `./`. */
 export interface Item {
@@ -14,18 +16,45 @@ export interface FileTree {
   label: string;
   /** What a folder holds, in order. Empty for anything else. */
   names(path: string): Promise<string[]>;
-  /** Follows symbolic links, but none inside a folder that it finds. */
-  open(path: string): Promise<Item | undefined>;
+  /** Follows symbolic links, but none inside a folder that it finds. Its entries are those that `filter` admits. */
+  open(path: string, filter?: PathFilter): Promise<Item | undefined>;
 }
 
-const WILDCARD = /(?<!\\)[*?[]/;
+/** What `COPY` asks of a tree. */
+export interface Selection {
+  pattern: string;
+  /** Whether the folders above what matches are copied too, from the top or from a `/./` on. */
+  keepsParents?: boolean | undefined;
+  /** Patterns as in a .dockerignore, which start at each folder that is copied. */
+  exclude?: string[] | undefined;
+}
 
-export function hasWildcard(pattern: string): boolean {
-  return WILDCARD.test(pattern);
+export async function selectItems(
+  tree: FileTree,
+  { pattern, keepsParents, exclude = [] }: Selection,
+): Promise<Item[]> {
+  if (keepsParents) {
+    // To refuse one that is missing.
+    if (!hasWildcard(pattern)) await findItems(tree, pattern);
+    const [, top = "/", rest = pattern] = /^(.*?)\/\.\/(.*)$/s.exec(pattern) ?? [];
+    const only = posix.resolve("/", rest) === "/" ? [] : ["**", `!${rest}`];
+    return findItems(tree, top, new PathFilter([...only, ...exclude]));
+  }
+  if (exclude.length === 0) return findItems(tree, pattern);
+  const filter = new PathFilter(exclude);
+  const items: Item[] = [];
+  for (const item of await findItems(tree, pattern, filter))
+    if (filter.shows(item.name) || (await topOf(item))?.type === "directory") items.push(item);
+  return items;
+}
+
+export async function topOf(item: Item): Promise<Entry | undefined> {
+  for await (const entry of item.entries()) return entry;
+  return undefined;
 }
 
 /** As in Docker, a pattern with a wildcard may match nothing. */
-export async function findItems(tree: FileTree, pattern: string): Promise<Item[]> {
+async function findItems(tree: FileTree, pattern: string, filter?: PathFilter): Promise<Item[]> {
   let paths = ["/"];
   for (const part of posix.resolve("/", pattern).split("/").filter(Boolean)) {
     const matcher = hasWildcard(part) && matcherOf(part);
@@ -40,39 +69,12 @@ export async function findItems(tree: FileTree, pattern: string): Promise<Item[]
   }
   const items: Item[] = [];
   for (const path of paths) {
-    const item = await tree.open(path);
-    if (item) items.push(item);
+    const item = await tree.open(path, filter);
+    if (item)
+      items.push(filter ? { ...item, entries: () => filter.withoutBareFolders(item.entries()) } : item);
   }
   if (items.length > 0 || hasWildcard(pattern)) return items;
   throw new ForkdError("FORKD_BAD_INPUT", `there is no ${JSON.stringify(pattern)} in ${tree.label}`, {
     hint: "Paths start at the top of the context or the stage, and cannot leave it. A .dockerignore hides what it lists.",
   });
-}
-
-/** The source of a regular expression for a shell's pattern. */
-export function globSource(glob: string, any = ".*"): string {
-  const literal = (text: string): string => text.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&");
-  return glob.replace(
-    /\\(.)|\[([!^]?)(\]?[^\]]*)\]|\*+|./gsu,
-    (whole, escaped?: string, not?: string, set?: string) => {
-      if (set !== undefined)
-        return `[${not ? "^" : ""}${set.replace(/\\?([[\]])|\\/g, (_, bracket) => `\\${bracket ?? "\\"}`)}]`;
-      if (whole.startsWith("*")) return any;
-      return whole === "?" ? "." : literal(escaped ?? whole);
-    },
-  );
-}
-
-export function patternOf(source: string, glob: string, flags = ""): RegExp {
-  try {
-    return new RegExp(source, `su${flags}`);
-  } catch {
-    throw new ForkdError("FORKD_BAD_INPUT", `${JSON.stringify(glob)} is not a valid pattern`, {
-      hint: "Check its brackets, or write [[] for a bracket itself.",
-    });
-  }
-}
-
-function matcherOf(glob: string): RegExp {
-  return patternOf(`^${globSource(glob)}$`, glob);
 }

@@ -2,6 +2,7 @@ import type { Preparation, Settings } from "../../schemas/recipe.js";
 import type { MachineOptions } from "../bake/boot.js";
 import type { BakeStep } from "../bake/steps.js";
 import type { Sample } from "../profile/sample.js";
+import type { Selection } from "./file-tree.js";
 
 /** What a recipe or a Dockerfile asks for. Each `at` is a position in that file, such as `Dockerfile: line 3`. */
 export interface BuildPlan extends Chain, Machine {
@@ -57,7 +58,8 @@ export interface AddStep extends Preparation {
   destination: string;
   /** `user[:group]` */
   owner?: string | undefined;
-  mode?: number | undefined;
+  /** Bits, or a change such as `u+x,go-w`. */
+  mode?: number | string | undefined;
   /** Whether a tar among the files is unpacked. */
   unpacks?: boolean | undefined;
 }
@@ -69,7 +71,7 @@ export interface RunStep extends Preparation, Settings {
   args?: string[] | undefined;
   mounts: Mount[];
   isOffline?: boolean | undefined;
-  /** Variables that no recipe records, such as proxies. */
+  /** Variables that no link keeps, such as proxies, whose addresses may hold a password. */
   unrecordedEnv?: string[] | undefined;
 }
 
@@ -77,7 +79,7 @@ export interface RunStep extends Preparation, Settings {
 export type Origin = { folder: string; ignore: string[] } | { stage: Stage };
 
 export type Source =
-  | { kind: "files"; origin: Origin; pattern: string }
+  | ({ kind: "files"; origin: Origin } & Selection)
   | { kind: "path"; path: string }
   | { kind: "text"; name: string; text: string; mode: number }
   | { kind: "url"; url: string; checksum?: string | undefined };

@@ -6,7 +6,7 @@ import { walk } from "../image/walk.js";
 import type { Policy } from "../network/rules.js";
 import { contextTree } from "./context-tree.js";
 import { download, shownUrl } from "./download.js";
-import { type FileTree, findItems, type Item } from "./file-tree.js";
+import { type FileTree, type Item, selectItems } from "./file-tree.js";
 import type { Source, Stage } from "./plan.js";
 
 /** What a build's steps take their files from. */
@@ -20,10 +20,10 @@ export interface Supplies extends WorkOptions {
 export async function itemsOf(source: Source, supplies: Supplies): Promise<Item[]> {
   switch (source.kind) {
     case "files": {
-      const { origin, pattern } = source;
+      const { origin } = source;
       const tree =
         "stage" in origin ? supplies.trees.get(origin.stage) : contextTree(origin.folder, origin.ignore);
-      return findItems(tree as FileTree, pattern);
+      return selectItems(tree as FileTree, source);
     }
     case "path":
       return [{ name: nameOf(source), entries: () => walk(source.path) }];
@@ -46,7 +46,7 @@ export function nameOf(source: Source): string {
   return "stage" in source.origin ? `${source.origin.stage.name}:${source.pattern}` : source.pattern;
 }
 
-/** Covers names, modes, owners, symbolic links and content. Times are left out, since every checkout has others. */
+/** Covers names, modes, owners, attributes, symbolic links and content. Times are left out, since every checkout has others. */
 export async function digestOfItems(items: Item[], settings: unknown = null): Promise<string> {
   const hash = createHash("sha256").update(JSON.stringify(settings));
   for (const item of items) {
@@ -56,6 +56,7 @@ export async function digestOfItems(items: Item[], settings: unknown = null): Pr
       const detail =
         entry.type === "file" ? entry.size : "major" in entry ? [entry.major, entry.minor] : target;
       hash.update(JSON.stringify([item.name, path.toString("latin1"), type, mode, uid, gid, detail]));
+      if (entry.xattrs) hash.update(JSON.stringify([...entry.xattrs].sort()));
       if (entry.type === "file") for await (const { data } of entry.content) hash.update(data);
     }
   }

@@ -14,7 +14,9 @@ export function readToml(text: string, name: string, hint: string): TomlDocument
     program = parseTOML(text, { tomlVersion: "1.1" });
   } catch (error) {
     if (!(error instanceof ParseError)) throw error;
-    throw new ForkdError("FORKD_BAD_INPUT", `${name}: line ${error.lineNumber}: ${error.message}`, { hint });
+    const which = error.message === "Unexpected character" ? ` ${shown(text.codePointAt(error.index))}` : "";
+    const message = `${name}: line ${error.lineNumber}: ${error.message}${which}`;
+    throw new ForkdError("FORKD_BAD_INPUT", message, { hint });
   }
   const lines = new Map<string, number>();
   const note = (path: PropertyKey[], node: AST.TOMLKeyValue | AST.TOMLTable | AST.TOMLContentNode): void => {
@@ -33,4 +35,10 @@ export function readToml(text: string, name: string, hint: string): TomlDocument
   const lineOf = (path: PropertyKey[]): number =>
     path.length === 0 ? 1 : (lines.get(JSON.stringify(path)) ?? lineOf(path.slice(0, -1)));
   return { value: getStaticTOMLValue(program), lineOf };
+}
+
+/** With its number, since it may be invisible, or look like another. */
+function shown(codePoint = 0): string {
+  const number = codePoint.toString(16).toUpperCase().padStart(4, "0");
+  return `${JSON.stringify(String.fromCodePoint(codePoint))} (U+${number})`;
 }

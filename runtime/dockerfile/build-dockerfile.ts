@@ -1,12 +1,13 @@
 import { resolve } from "node:path";
 import { ForkdError, hasErrno } from "../../schemas/errors.js";
 import { isBareTag, isRepositoryName, localTagOf, splitVersion } from "../../schemas/reference.js";
+import type { Store } from "../../store/open-store.js";
 import { candidateNames } from "../../store/operations/find-tag.js";
-import type { Snapshot } from "../../store/snapshot.js";
-import { Bases } from "../build/bases.js";
+import { type BaseReader, Bases } from "../build/bases.js";
 import { type BuildOptions, type BuildResult, buildOn } from "../build/build.js";
-import { type CheckOptions, checkPlan } from "../build/check-plan.js";
-import { type Base, SCRATCH } from "../build/plan.js";
+import { type CheckOptions, checkDepth, checkPlan } from "../build/check-plan.js";
+import { withPeeker } from "../build/peek-bases.js";
+import { type Base, type BuildPlan, SCRATCH, stagesOf } from "../build/plan.js";
 import type { Engine } from "../engine.js";
 import { NotAnImage } from "../image/container/resolve-image.js";
 import { guestDefaults } from "../vm/guest-defaults.js";
@@ -17,23 +18,41 @@ export type { DockerfileBuild };
 
 const IMAGE_PREFIX = /^docker(-image)?:\/\//;
 
+type Options = BuildOptions & { hub?: string | undefined };
+
 /** Plans a build without reading any base, and refuses all that can be refused so. */
 export async function checkDockerfile(file: DockerfileBuild, options: CheckOptions): Promise<DockerfilePlan> {
-  const plan = await planDockerfile(file, async (name) => ({
-    base: certainImage(file, name) ?? (looksLikeTag(name) ? { from: name } : registryImage(name)),
-  }));
+  const plan = await planDockerfile(file, async (name) => unreadParent(file, name));
   await checkPlan(plan, options);
   return plan;
+}
+
+/** Refuses all that `buildDockerfile` would before a guest starts, and resolves to its plan. */
+export async function dryRunDockerfile(
+  store: Store,
+  file: DockerfileBuild,
+  options: Options,
+): Promise<BuildPlan> {
+  return withPeeker(store, await checkAndWarn(file, options), options, async (peeker) => {
+    const plan = await planDockerfile(file, async (name) => {
+      const parent = await peeker.unlessUnreachable(name, () => findParent(peeker, file, name, options));
+      return parent ?? unreadParent(file, name);
+    });
+    await checkPlan(plan, options);
+    for (const chain of [...stagesOf(plan), plan]) {
+      const { base } = chain;
+      if ("from" in base && base.withoutCmd) checkDepth(chain, (await peeker.read(base)).recipes.length);
+    }
+    return plan;
+  });
 }
 
 export async function buildDockerfile(
   engine: Engine,
   file: DockerfileBuild,
-  options: BuildOptions & { hub?: string | undefined },
+  options: Options,
 ): Promise<BuildResult> {
-  const checked = await checkDockerfile(file, options);
-  for (const name of checked.unusedArgs)
-    options.onProgress?.({ kind: "notice", message: `Warning: no ARG asks for the build argument ${name}` });
+  const checked = await checkAndWarn(file, options);
   return engine.withLease(async (lease) => {
     const bases = new Bases(engine, lease, checked, options);
     // Every base is read, and so every instruction is known, before a guest starts.
@@ -42,35 +61,37 @@ export async function buildDockerfile(
   });
 }
 
+async function checkAndWarn(file: DockerfileBuild, options: Options): Promise<DockerfilePlan> {
+  const checked = await checkDockerfile(file, options);
+  for (const name of checked.unusedArgs)
+    options.onProgress?.({ kind: "notice", message: `Warning: no ARG asks for the build argument ${name}` });
+  return checked;
+}
+
+function unreadParent(file: DockerfileBuild, name: string): Parent {
+  return { base: certainImage(file, name) ?? (looksLikeTag(name) ? { from: name } : registryImage(name)) };
+}
+
 /** A snapshot of the store wins, as a local image does in Docker. Then comes one of the chosen hub, and then an image. */
 async function findParent(
-  bases: Bases,
+  bases: BaseReader,
   file: DockerfileBuild,
   name: string,
-  { hub = process.env.FORKD_HUB_URL, onProgress }: BuildOptions & { hub?: string | undefined },
+  { hub = process.env.FORKD_HUB_URL, onProgress }: Options,
 ): Promise<Parent> {
-  const { store } = bases.engine;
-  const inherit = async (base: Base, snapshot: Snapshot, given?: Parent["inherited"]): Promise<Parent> => {
-    const recipes = await store.recipes(snapshot);
-    const launch = recipes
-      .flat()
-      .flatMap((step) => (step.kind === "exec" && step.launch) || [])
-      .at(-1);
-    return { base, inherited: { ...guestDefaults(recipes), launch: launch ?? {}, ...given } };
-  };
-  const asImage = async (base: { image: string }): Promise<Parent> => {
-    const { root, launch = {} } = await bases.image(base.image);
-    return inherit(base, root, { launch });
+  const inherit = async (base: Base): Promise<Parent> => {
+    const { recipes, launch } = await bases.read(base);
+    const recorded = recipes.flat().flatMap((step) => (step.kind === "exec" && step.launch) || []);
+    return { base, inherited: { ...guestDefaults(recipes), launch: launch ?? recorded.at(-1) ?? {} } };
   };
   const asSnapshot = async (): Promise<Parent> => {
-    const base = { from: name, withoutCmd: true };
-    const snapshot = await bases.snapshot(base);
+    const parent = await inherit({ from: name, withoutCmd: true });
     onProgress?.({ kind: "notice", message: `Starting from the snapshot ${name}` });
-    return inherit(base, snapshot);
+    return parent;
   };
 
   const image = certainImage(file, name);
-  if (image) return asImage(image);
+  if (image) return inherit(image);
   // Or else each build would pile onto the last.
   if ((localTagOf(name) ?? name) !== localTagOf(file.tag) && (await isStored(bases, name, hub)))
     return asSnapshot();
@@ -82,7 +103,7 @@ async function findParent(
     }
   }
   try {
-    return await asImage(registryImage(name));
+    return await inherit(registryImage(name));
   } catch (error) {
     if (error instanceof NotAnImage) return asSnapshot();
     if (!isBareTag(name) || !(error instanceof ForkdError)) throw error;
@@ -93,10 +114,10 @@ async function findParent(
   }
 }
 
-async function isStored({ engine }: Bases, name: string, hub: string | undefined): Promise<boolean> {
+async function isStored({ store }: BaseReader, name: string, hub: string | undefined): Promise<boolean> {
   try {
     for (const stored of isBareTag(name) ? [name] : candidateNames(name, hub))
-      if (await engine.store.getTag(stored)) return true;
+      if (await store.getTag(stored)) return true;
     return false;
   } catch (error) {
     if (hasErrno(error, "FORKD_BAD_REFERENCE")) return false;

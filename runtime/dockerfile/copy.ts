@@ -1,4 +1,5 @@
 import { isDigest } from "../../schemas/digest.js";
+import { isModeChange } from "../build/change-mode.js";
 import { UNKNOWN } from "../build/check-plan.js";
 import type { AddStep, Origin, Source } from "../build/plan.js";
 import { flagOf, type Instruction } from "./parse.js";
@@ -22,13 +23,11 @@ export async function copyStep(
     const value = flagOf(instruction, name);
     return (value && draft.expand(value, instruction)) || undefined;
   };
-  for (const name of ["parents", "exclude"]) {
-    if ((flag(name) ?? "false") !== "false")
-      throw refuse(
-        `${keyword} --${name} is not supported`,
-        "Name the files, or list the others in .dockerignore.",
-      );
-  }
+  const keepsParents = (flag("parents") ?? "false") !== "false";
+  const exclude = instruction.flags.flatMap(([name, value]) =>
+    name === "exclude" ? draft.expand(value, instruction) : [],
+  );
+  const chmod = flag("chmod");
   const words = wordsOf(instruction);
   const last = words.pop() ?? "";
   if (words.length === 0 || last.startsWith("<<"))
@@ -49,7 +48,7 @@ export async function copyStep(
     const text = draft.expand(word, instruction);
     return /^(\w+:\/\/|git@)/.test(text)
       ? urlSource(keyword, text, flag("checksum"))
-      : { kind: "files", origin, pattern: text };
+      : { kind: "files", origin, pattern: text, keepsParents, exclude };
   });
   const hasUrl = sources.some(({ kind }) => kind === "url");
   if (flag("checksum") && (!hasUrl || sources.length > 1)) throw refuse("--checksum goes with one URL");
@@ -63,15 +62,14 @@ export async function copyStep(
       .replace(/(?<!\/)$/, /(^|\/)\.{0,2}$/.test(destination) ? "/" : ""),
     // A number alone is the group's too.
     owner: flag("chown")?.replace(/^\d+$/, "$&:$&"),
-    mode: modeOf("--chmod", flag("chmod")),
+    mode: chmod && isModeChange(chmod) ? chmod : modeOf("--chmod", chmod),
     unpacks: keyword === "ADD" && flag("unpack") !== "false",
   };
 }
 
 export function modeOf(name: string, text: string | undefined): number | undefined {
   if (text === undefined || text.includes(UNKNOWN)) return undefined;
-  if (!/^0*[0-7]{1,4}$/.test(text))
-    throw refuse(`${name}=${text} is not an octal mode`, "Write it like 755.");
+  if (!/^0*[0-7]{1,4}$/.test(text)) throw refuse(`${name}=${text} is not a mode`, "Write it like 755.");
   return Number.parseInt(text, 8);
 }
 

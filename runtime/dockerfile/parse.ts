@@ -19,6 +19,7 @@ const FLAGS: Record<string, string[]> = {
 const STANDARD_SYNTAX = /^((index\.)?docker\.io\/)?docker\/dockerfile(-upstream)?([:@]|$)/;
 const HERE_DOCUMENT = /^\d*<<(-?) ?([^<-][^<]*)$/;
 const MAX_INSTRUCTIONS = 2000;
+const MAX_LINES = 10_000;
 
 export interface HereDocument {
   /** As it stands in the instruction, such as `<<-EOF`. */
@@ -45,6 +46,11 @@ export interface Instruction {
 /** `source` has LF line ends. `locate` words the position of a line, counted from 1. */
 export function parseDockerfile(source: string, locate: (line: number) => string): Instruction[] {
   const lines = source.split("\n");
+  if (lines.length > MAX_LINES + 1)
+    throw refuse(
+      `${locate(MAX_LINES + 1)}: a Dockerfile has at most ${MAX_LINES} lines`,
+      "Copy long scripts in as files.",
+    );
   const dockerfile = DockerfileParser.parse(source);
   const directives = dockerfile.getDirectives();
   for (const directive of directives) {
@@ -110,15 +116,16 @@ function readInstruction(lines: string[], at: string, escapeCharacter: string): 
   return { keyword, at, flags, text, hereDocuments, escape: escapeCharacter };
 }
 
-/** Joins the lines that end in the escape character, without the comments and empty lines between them. */
+/** Joins the lines that end in one escape character, without the comments and empty lines between them. */
 function takeLogicalLine(lines: string[], escapeCharacter: string): string {
   let [text, taken] = ["", 0];
   for (const line of lines) {
     taken++;
     if (/^\s*(#|$)/.test(line)) continue;
     const trimmed = line.trimEnd();
-    text += trimmed.endsWith(escapeCharacter) ? trimmed.slice(0, -1) : line;
-    if (!trimmed.endsWith(escapeCharacter)) break;
+    const goesOn = trimmed.endsWith(escapeCharacter) && trimmed.at(-2) !== escapeCharacter;
+    text += goesOn ? trimmed.slice(0, -1) : line;
+    if (!goesOn) break;
   }
   lines.splice(0, taken);
   return text;
@@ -129,8 +136,13 @@ function takeHereDocument(lines: string[], word: string): HereDocument {
   const name = typed.replace(/["'\\]/g, "");
   const strip = (line: string): string => (dash ? line.replace(/^\t+/, "") : line);
   const end = lines.findIndex((line) => strip(line) === name);
-  if (end < 0)
-    throw refuse(`the here-document ${name} has no end`, `End it with a line that holds only ${name}.`);
+  if (end < 0) {
+    const isPadded = lines.some((line) => line.trim() === name);
+    const hint = isPadded
+      ? `Remove the spaces around its last line, ${name}.`
+      : `End it with a line that holds only ${name}.`;
+    throw refuse(`the here-document ${name} has no end`, hint);
+  }
   const body = lines
     .splice(0, end + 1)
     .slice(0, -1)

@@ -1,5 +1,7 @@
 import { existsSync, statSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
+import { PathFilter } from "../build/path-filter.js";
+import { checkAt } from "../build/position.js";
 import { readSourceFile } from "../build/read-source-file.js";
 import type { DockerfileBuild } from "./plan-dockerfile.js";
 import { refuse } from "./refuse.js";
@@ -28,9 +30,10 @@ export function readDockerfile(
     throw refuse(`the context ${context} is not a folder`, "Check the path that --context has.");
   const list = [`${path}.dockerignore`, join(context, ".dockerignore")].find((each) => existsSync(each));
   const lines = list ? readSourceFile(list).split("\n") : [];
-  const ignore = lines
-    .filter((line) => !line.startsWith("#"))
-    .map((line) => line.trim())
-    .filter(Boolean);
+  const ignore = lines.flatMap((line, index) => {
+    const patterns = line.startsWith("#") || line.trim() === "" ? [] : [line.trim()];
+    checkAt(`${list}: line ${index + 1}`, () => new PathFilter(patterns));
+    return patterns;
+  });
   return { text: readSourceFile(path), name: path, context, ignore };
 }

@@ -21,9 +21,7 @@ type Apply = (draft: StageDraft, instruction: Instruction) => void;
 
 /** The instructions that make no step of their own. */
 export const SETTINGS: Record<string, Apply> = {
-  ENV(draft, instruction) {
-    for (const [name, value] of pairsOf(draft, instruction)) draft.setEnv(name, value);
-  },
+  ENV: (draft, instruction) => draft.setEnv(pairsOf(draft, instruction)),
   // A snapshot has no labels and no stop signal, but a mistake in them is one in Docker too.
   LABEL: (draft, instruction) => void pairsOf(draft, instruction),
   STOPSIGNAL: (draft, instruction) => void draft.expand(instruction.text, instruction),

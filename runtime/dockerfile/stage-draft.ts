@@ -78,10 +78,13 @@ export class StageDraft {
     return posix.resolve(this.workdir, path);
   }
 
-  setEnv(name: string, value: string): void {
-    this.#env.set(name, value);
-    const others = this.#pending.defaults?.env?.filter((entry) => !entry.startsWith(`${name}=`)) ?? [];
-    this.#change({ env: [...others, `${name}=${value}`] });
+  setEnv(pairs: [name: string, value: string][]): void {
+    for (const [name, value] of pairs) this.#env.set(name, value);
+    const added = new Map(pairs);
+    const others = this.#pending.defaults?.env?.filter(
+      (entry) => !added.has(entry.slice(0, entry.indexOf("="))),
+    );
+    this.#change({ env: [...(others ?? []), ...[...added].map((pair) => pair.join("="))] });
   }
 
   setUser(user: string): void {

@@ -1,5 +1,5 @@
 import { UNKNOWN } from "../build/check-plan.js";
-import { globSource, patternOf } from "../build/file-tree.js";
+import { globSource, patternOf } from "../build/glob.js";
 import { refuse } from "./refuse.js";
 
 /** `UNKNOWN` for a variable that the base may set. */

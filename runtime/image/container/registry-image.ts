@@ -21,6 +21,8 @@ export interface PullOptions extends WorkOptions {
   layerCache?: string | undefined;
   /** Settings and logins are read from here, by default from the process. */
   env?: NodeJS.ProcessEnv | undefined;
+  /** For a check: reads only the settings of an image in a registry, which is tried once. */
+  skipsLayers?: boolean | undefined;
 }
 
 /** Runs `work` on an image while its layers download. `source` is its full name, with its digest. */
@@ -29,12 +31,12 @@ export async function withRegistryImage<T>(
   options: PullOptions,
   work: (image: Image, source: string) => Promise<T>,
 ): Promise<T> {
-  const { env = process.env, onProgress } = options;
+  const { env = process.env, onProgress, skipsLayers = false } = options;
   const cache = options.layerCache ?? cacheFolder("layers", env);
   const stop = new AbortController();
   const signal = AbortSignal.any([stop.signal, ...(options.signal ? [options.signal] : [])]);
 
-  return withRegistry(name, { env, onProgress, signal }, async (registry) => {
+  return withRegistry(name, { env, onProgress, signal, failFast: skipsLayers }, async (registry) => {
     const blob = async (descriptor: Descriptor, onBytes?: (done: number) => void) => {
       const download = (path: string) =>
         registry.downloadBlob(name.repository, descriptor, path, { onBytes });
@@ -47,6 +49,8 @@ export async function withRegistryImage<T>(
       (await getManifest(registry, { ...name, digest }, cache)).manifest;
     const top = await getManifest(registry, name, cache);
     const { config, blobs } = await resolveImage(top.manifest, { manifest, blob });
+    const source = formatImageName({ ...name, digest: top.digest });
+    if (skipsLayers) return work({ config, layers: [] }, source);
 
     const distinct = [...new Map(blobs.map((layer) => [layer.digest, layer])).values()];
     await checkSpace(cache, distinct);
@@ -57,7 +61,7 @@ export async function withRegistryImage<T>(
           () =>
             downloads.get(digest) as Promise<Content>,
       );
-      return await work({ config, layers }, formatImageName({ ...name, digest: top.digest }));
+      return await work({ config, layers }, source);
     } finally {
       stop.abort();
       await Promise.allSettled(downloads.values());

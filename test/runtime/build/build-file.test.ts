@@ -1,6 +1,7 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
+import { checkPlan } from "../../../runtime/build/check-plan.js";
 import { readBuildFile } from "../../../runtime/build/read-build-file.js";
 import { packagePath } from "../../../store/package-root.js";
 import { forkd } from "../../support/cli.js";
@@ -60,6 +61,7 @@ describe("a recipe", () => {
     ],
     [`env = { A = [1] }\n${RECIPE}`, /line 1: env A: must be text, a number/],
     [RECIPE.replace('"app"', "“app”"), /line 1: /],
+    [RECIPE.replace("to =", "to\u00a0="), /line 6: Unexpected character .* \(U\+00A0\)/],
     [RECIPE.replace('tag = "app"', ""), /names no tag/],
     [RECIPE + " ".repeat(1 << 20), /at most 1048576 bytes/],
   ])("with mistake %# is refused by its cause", (content, message) => {
@@ -90,9 +92,18 @@ describe("a recipe", () => {
     ["my café", "missing", /line 5: there is nothing to copy/],
     ["echo b", "pip install numpy>=2", /line 9: the shell would read numpy>=2/],
     ['tag = "built"', 'secrets = ["key"]', /line 9: the secret key is required/],
+  ])("with %s changed to %s is refused before its base is read", async (right, wrong, message) => {
+    const check = async () => checkPlan(read(RECIPE.replace(right, wrong)), {});
+    await expect(check()).rejects.toThrow(message);
+  });
+
+  it.each([
+    ['tag = "built"', 'secrets = ["key"]', /line 9: the secret key is required/],
+    ['"py-base"', '"absent"', /line 2: absent is not in the local store/],
   ])("with %s changed to %s fails a dry run as it fails a build", async (right, wrong, message) => {
     writeFileSync(join(folder, "forkd.toml"), RECIPE.replace(right, wrong));
-    const run = (...flags) => forkd(["build", folder, ...flags], { FORKD_HOME: join(folder, "home") });
+    const run = (...flags) =>
+      forkd(["build", folder, "--pull", "never", ...flags], { FORKD_HOME: join(folder, "home") });
     const [dry, real] = await Promise.all([run("--dry-run"), run()]);
     expect([dry.code, dry.stderr]).toEqual([1, expect.stringMatching(message)]);
     expect([real.code, real.stderr]).toEqual([1, dry.stderr]);

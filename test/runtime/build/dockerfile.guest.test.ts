@@ -1,7 +1,7 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: Dockerfiles write variables so.
 import { execFile, execFileSync } from "node:child_process";
 import { createHash, randomBytes } from "node:crypto";
-import { copyFileSync, linkSync, symlinkSync } from "node:fs";
+import { copyFileSync, linkSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { gzipSync } from "node:zlib";
@@ -59,6 +59,8 @@ ENTRYPOINT ["sh", "-c"]
 CMD ["sleep 2; exec httpd -f -p 8080"]
 `;
 
+const NET_RAW = "0100000200200000000000000000000000000000";
+
 /** What a guest's boot or a container's runtime adds. */
 const NOT_BUILT =
   /^\.\/(dev|proc|sys|run|tmp|lost\+found|lib\/modules|etc\/(hosts|hostname|resolv\.conf))(\/|$)/;
@@ -87,8 +89,12 @@ describeWithPeers(["buildah", "busybox"], "a Dockerfile's build", () => {
       { network, profile: false },
     );
   };
-  const buildOver = (text, options = {}, tag = "more") =>
-    buildDockerfile(engine, { text, name: "Dockerfile", context, tag }, { profile: false, ...options });
+  const buildOver = (text, options, settings) =>
+    buildDockerfile(
+      engine,
+      { text, name: "Dockerfile", context, tag: "more", ...settings },
+      { profile: false, ...options },
+    );
   const shell = async (tag, script) => {
     const [child] = await engine.fork(tag);
     const { stdout, stderr } = await child.exec(["sh", "-c", script]).finally(() => child.kill());
@@ -97,14 +103,15 @@ describeWithPeers(["buildah", "busybox"], "a Dockerfile's build", () => {
   const filesOf = async (lease, snapshot) => {
     const tree = await diskTree(await storedDisk(engine.store, lease, "disk", snapshot), "disk");
     const lines = [];
-    for await (const { path, type, mode, uid, gid, target = "", content = [] } of (
+    for await (const { path, type, mode, uid, gid, target = "", content = [], xattrs = [] } of (
       await tree.open("/")
     ).entries()) {
       const hash = createHash("sha256");
       for await (const { data } of content) hash.update(data);
+      const attributes = [...xattrs].map(([name, value]) => `${name}=${value.toString("hex")} `).join("");
       if (!NOT_BUILT.test(path))
         lines.push(
-          `${path} ${type} ${mode.toString(8)} ${uid}:${gid} ${target} ${hash.digest("hex").slice(0, 8)}`,
+          `${path} ${type} ${mode.toString(8)} ${uid}:${gid} ${attributes}${target} ${hash.digest("hex").slice(0, 8)}`,
         );
     }
     return lines;
@@ -128,9 +135,11 @@ describeWithPeers(["buildah", "busybox"], "a Dockerfile's build", () => {
       () => {},
     );
     network = { allow: [`host:${server.server.address().port}`] };
+    const capability = Buffer.from(NET_RAW, "hex").toString("latin1");
     const members = [
       folder("d", { pax: { uid: 3 }, mode: 0o750 }),
       file("d/f", "member", { pax: { gid: 4 } }),
+      file("d/ping", "", { mode: 0o755, pax: { "SCHILY.xattr.security.capability": capability } }),
       { ...hardlink("d/g", "d/f"), pax: { gid: 4 } },
     ];
     folderWith(
@@ -159,6 +168,9 @@ describeWithPeers(["buildah", "busybox"], "a Dockerfile's build", () => {
       const ours = await filesOf(lease, await engine.store.getTag("app"));
       expect(ours).toEqual(await filesOf(lease, peer.root));
       expect(ours).toContainEqual(expect.stringContaining("./opt/bin/tool file 4750 5:6"));
+      expect(ours).toContainEqual(
+        expect.stringContaining(`d/ping file 755 0:0 security.capability=${NET_RAW}`),
+      );
     });
     const { Env, WorkingDir, User } = JSON.parse(await buildah("inspect", "peer")).Docker.config;
     const seen = await shell("app", "pwd; id -un; env | grep -Ev '^(HOME|LANG|PWD|SHLVL|USER)=' | sort");
@@ -167,6 +179,17 @@ describeWithPeers(["buildah", "busybox"], "a Dockerfile's build", () => {
 
   it("has its server up in a fork's first request", async () => {
     expect(await shell("app", "wget -q -O - http://127.0.0.1:8080/a.txt")).toBe("first");
+  });
+
+  it("is the same with a byte-order mark, CRLF, lower case and another escape character", async () => {
+    const odd = readFileSync(join(context, "Dockerfile"), "utf8")
+      .replace(/^[A-Z]+| AS /gm, (word) => word.toLowerCase())
+      .replaceAll("\\\n", "`\n");
+    const saved = folderWith({ Dockerfile: `\uFEFF# escape=\`\n${odd}`.replaceAll("\n", "\r\n") });
+    expect(await buildApp(readDockerfile(join(saved, "Dockerfile"), context))).toMatchObject({
+      bakedSteps: 0,
+      digest: first.digest,
+    });
   });
 
   it("takes every step from the cache, and after a changed file those before its COPY", async () => {
@@ -185,11 +208,13 @@ describeWithPeers(["buildah", "busybox"], "a Dockerfile's build", () => {
   it("over a snapshot mounts what no link keeps, and leaves out the parent's server", async () => {
     vi.stubEnv("FORKD_CACHE", tempDir());
     const secret = randomBytes(48).toString("base64url");
-    const sum = createHash("sha256").update(secret).digest("hex");
+    const [proxy, large] = [48, 300_000].map((size) => randomBytes(size).toString("base64url"));
+    const [sum, proxySum] = [secret, proxy].map((text) => createHash("sha256").update(text).digest("hex"));
     const text = `FROM served
 USER root
-RUN --mount=type=secret,id=key --mount=type=secret,id=key,env=KEY --mount=type=cache,target=/var/cache/x <<EOF
+RUN --mount=type=secret,id=large --mount=type=secret,id=key --mount=type=secret,id=key,env=KEY --mount=type=cache,target=/var/cache/x <<EOF
 sha256sum </run/secrets/key >/seen; printf %s "$KEY" | sha256sum >>/seen
+printf %s "$HTTP_PROXY" | sha256sum >>/seen; wc -c </run/secrets/large >>/seen
 echo "the key is $KEY"; echo "$KEY" >/copy; sync; rm /copy
 echo cached >/var/cache/x/file; sleep 999 &
 EOF
@@ -197,21 +222,25 @@ RUN --mount=type=cache,target=/var/cache/x --mount=source=a.txt,target=bound --n
 #!/bin/sh -e
 cat /var/cache/x/file bound /home/app/child >>/seen; ! echo no 2>/dev/null >bound; grep -c : /proc/net/dev >>/seen
 EOF
+COPY --from=served --parents --exclude=**/f --chown=app --chmod=go-rx /unpacked/./d/[fp]* /again/
 ENTRYPOINT ["/bin/sh"]
 `;
     let output = "";
     const onProgress = (event) => (output += event.kind === "output" ? event.data : "");
-    await buildOver(text, { secrets: new Map([["key", Buffer.from(secret)]]), onProgress }).finally(
+    const secrets = new Map(Object.entries({ key: Buffer.from(secret), large: Buffer.from(large) }));
+    await buildOver(text, { secrets, onProgress }, { buildArgs: { HTTP_PROXY: proxy } }).finally(
       vi.unstubAllEnvs,
     );
     expect(output).toBe("the key is ***\n");
     const left =
       "ls -d /run/secrets /var/cache /.forkd-step /dev/.forkd-step bound 2>/dev/null; pidof sleep httpd";
-    expect(await shell("more", `cat /seen; ${left}`)).toBe(`${sum}  -\n${sum}  -\ncached\nsecondchild\n1\n`);
+    expect(await shell("more", `cat /seen; ${left}`)).toBe(
+      `${sum}  -\n${sum}  -\n${proxySum}  -\n400000\ncached\nsecondchild\n1\n`,
+    );
 
     // Every stored page, of memory, disk and CPU state, and every recipe.
     const snapshot = await engine.store.getTag("more");
-    const pieces = secret.match(/.{8}/g);
+    const pieces = `${secret}${proxy}${large.slice(0, 16)}${large.slice(-16)}`.match(/.{8}/g);
     const found = new Set();
     const search = (bytes) => {
       for (const piece of [...pieces, sum]) if (bytes.includes(piece)) found.add(piece);
@@ -219,6 +248,10 @@ ENTRYPOINT ["/bin/sh"]
     await engine.withLease(async (lease) => {
       const { map, frames } = await storedDisk(engine.store, lease, "more", snapshot);
       for (const frame of map.frames) search(await frames.load(frame));
+      expect((await filesOf(lease, snapshot)).filter((line) => line.startsWith("./again/"))).toEqual([
+        expect.stringContaining("./again/d directory 700 1000:1001"),
+        expect.stringContaining(`./again/d/ping file 700 1000:1001 security.capability=${NET_RAW}`),
+      ]);
     });
     search(JSON.stringify(await engine.store.recipes(snapshot)));
     expect([...found]).toEqual([sum]);
@@ -230,13 +263,15 @@ ENTRYPOINT ["/bin/sh"]
       "FORKD_SECRET_FOUND",
       /secret key is still in the guest/,
     ],
+    ["COPY key /", "FORKD_SECRET_FOUND", /secret key is still in the guest/],
     ['CMD ["echo broken; exit 3"]', "FORKD_STEP_FAILED", /exited with status 3\nbroken/],
   ])("fails at %s, and names no snapshot", async (instruction, code, message) => {
     const secrets = new Map([["key", Buffer.from(randomBytes(16).toString("hex"))]]);
+    folderWith({ key: secrets.get("key") }, context);
     const failure = await buildOver(
       `FROM served\n${instruction}`,
       { secrets, cacheFrom: ["more"] },
-      "bad",
+      { tag: "bad" },
     ).catch((error) => error);
     expect([failure.code, failure.message]).toEqual([code, expect.stringMatching(message)]);
     expect([failure.message.slice(0, 19), await engine.store.getTag("bad")]).toEqual([

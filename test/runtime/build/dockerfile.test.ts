@@ -7,6 +7,7 @@ import { checkDockerfile } from "../../../runtime/dockerfile/build-dockerfile.js
 import { readDockerfile } from "../../../runtime/dockerfile/read-dockerfile.js";
 import { expand } from "../../../runtime/dockerfile/words.js";
 import { forkd, forkdOk } from "../../support/cli.js";
+import { tempDir } from "../../support/temp.js";
 import { folderWith } from "./support.js";
 
 const context = folderWith({ "a.txt": "a", "hidden.txt": "", ".dockerignore": "\uFEFFhidden*\r\n" });
@@ -92,6 +93,7 @@ describe("a Dockerfile", () => {
     ],
     ["RUN cat << EOF >a\none\nEOF", "cat << EOF >a\none\nEOF"],
     ["RUN --network=none \\\n <<EOF\n  EOF\none\nEOF", "  EOF\none\n"],
+    ["RUN echo C:\\\\", "echo C:\\\\"],
     ["RUN [ -f a ] || true", "[ -f a ] || true"],
   ])("hands %j to the shell", async (instruction, command) => {
     expect(await commands(`FROM a\n${instruction}\nRUN next\n`)).toEqual([command, "next", ""]);
@@ -140,8 +142,9 @@ describe("a Dockerfile", () => {
     ["COPY hidden.txt /", /no "hidden.txt" in the context/],
     ["COPY ../a.txt.x /", /no "..\/a.txt.x" in the context/],
     ["COPY a.txt", /needs a source and a destination/],
-    ["COPY --chmod=u+x a.txt /", /not an octal mode/],
-    ["COPY --parents a.txt /", /--parents is not supported/],
+    ["COPY --chmod=u+z a.txt /", /u\+z is not a mode/],
+    ["COPY --parents a/./b /", /no "a\/.\/b" in the context/],
+    ["COPY --exclude=[z-a] . /", /"\[z-a\]" is not a valid pattern/],
     ["COPY --frmo=a a.txt /", /no flag --frmo/],
     ["COPY --from=0 /a /", /no stage 0 before this one/],
     ["ADD https://example.com/a.git /", /git repository is not supported/],
@@ -161,7 +164,20 @@ describe("a Dockerfile", () => {
     await expect(refusal).rejects.toThrow(/^Dockerfile: line 3: (?!Dockerfile)/);
   });
 
+  it("is told of spaces after a here-document's end", async () => {
+    const hint = expect.stringContaining("Remove the spaces");
+    await expect(plan("FROM a\nRUN <<EOF\nx\nEOF \n")).rejects.toMatchObject({ hint });
+  });
+
+  it("is refused with the line of its .dockerignore that is no pattern", () => {
+    const folder = folderWith({ Dockerfile: "FROM a", ".dockerignore": "# [z-a]\n\n[z-a]\n" });
+    expect(() => readDockerfile(join(folder, "Dockerfile"))).toThrow(
+      /\.dockerignore: line 3: .* not a valid/,
+    );
+  });
+
   it("is refused past a limit", async () => {
+    await expect(plan(`FROM a\n${"RUN x\n".repeat(170_000)}`)).rejects.toThrow(/line 10001: .* 10000 lines/);
     await expect(plan(`FROM a\n${"RUN x\n".repeat(129)}`)).rejects.toThrow(/line 130: .* at most 128 steps/);
     await expect(plan(`FROM a\nENV A=ab\n${"ENV A=$A$A\n".repeat(64)}`)).rejects.toThrow(
       /line 22: .* than 1 MiB/,
@@ -205,14 +221,15 @@ describe("forkd build", () => {
   const folder = folderWith({ Dockerfile: "FROM a\nARG A B\nRUN b\n" });
 
   it("takes a folder's forkd.toml before its Dockerfile", async () => {
-    const flags = ["--tag", "t", "--dry-run"];
+    const flags = ["-t", "t", "--dry-run", "--pull", "never"];
+    const env = { FORKD_HOME: tempDir(), B: "mine" };
     const args = ["--build-arg", "A=a=b", "--build-arg", "B", "--build-context", "a=docker-image://c"];
-    const { json } = await forkdOk(["build", folder, ...flags, ...args], { B: "mine" });
+    const { json } = await forkdOk(["build", folder, ...flags, ...args], env);
     expect([json.base, json.steps[0].env]).toEqual([{ image: "docker://c" }, ["A=a=b", "B=mine"]]);
-    folderWith({ "forkd.toml": 'from = "b"' }, folder);
-    expect((await forkdOk(["build", folder, ...flags])).json).toEqual({
+    folderWith({ "forkd.toml": 'image = "b"' }, folder);
+    expect((await forkdOk(["build", folder, ...flags], env)).json).toEqual({
       tag: "t",
-      base: { from: "b" },
+      base: { image: "b" },
       steps: [],
     });
   });
