@@ -6,11 +6,13 @@ import type { BuildPlan } from "../../runtime/build/plan.js";
 import type { Engine } from "../../runtime/engine.js";
 import type { PullPolicy } from "../../runtime/find/find-snapshot.js";
 import { ForkdError } from "../../schemas/errors.js";
+import { isBareTag } from "../../schemas/reference.js";
 import type { Store } from "../../store/open-store.js";
 import { noProfileOption, stepTimeoutOption } from "../options/bake.js";
 import { buildSecretOption, readBuildSecrets } from "../options/build-secret.js";
 import { hubOption, integerIn, jsonOption, pullOption, repeatable } from "../options/common.js";
 import { addNetworkOptions } from "../options/network.js";
+import { addNotes, addVariables } from "../terminal/help.js";
 import { addExamples, printJson, printLine } from "../terminal/output.js";
 import { showProgress } from "../terminal/progress.js";
 
@@ -101,6 +103,11 @@ export function define(command: Command): void {
       if (flags.json) return printJson({ tag, digest, reused_steps: reusedSteps, baked_steps: bakedSteps });
       printLine(`Built ${tag}: ${bakedSteps} steps baked, ${reusedSteps} reused\nDigest: ${digest}`);
     });
+  addNotes(
+    command,
+    "A base is an image, a snapshot, or a path that begins with ./ or /. --dry-run asks registries about the bases, but downloads no layer; with --pull never it asks none.",
+  );
+  addVariables(command, "store", "hub", "pull", "bake", "guests");
   addExamples(
     command,
     "forkd build",
@@ -138,19 +145,21 @@ async function fromDockerfile(path: string, flags: Flags, options: BuildOptions)
   const { buildDockerfile, dryRunDockerfile } = await import("../../runtime/dockerfile/build-dockerfile.js");
   if (flags.tag === undefined)
     throw new ForkdError("FORKD_USAGE", "a Dockerfile names no tag", { hint: "Add --tag NAME." });
-  const standIns = pairsOf(flags.buildContext).map(([name, base]) => {
-    if (base) return [name, baseOf(base)];
-    throw new ForkdError("FORKD_USAGE", `--build-context ${name} names no base`, {
-      hint: "Write NAME=BASE.",
-    });
-  });
+  const standIns: [string, string][] = [];
+  for (const [name, base] of pairsOf(flags.buildContext)) {
+    if (!base)
+      throw new ForkdError("FORKD_USAGE", `--build-context ${name} names no base`, {
+        hint: "Write NAME=BASE.",
+      });
+    standIns.push([name, await baseOf(base)]);
+  }
   const buildArgs = pairsOf(flags.buildArg).map(([name, value]) => [name, value ?? process.env[name]]);
   const file = {
     ...readDockerfile(path, flags.context),
     ...machineOf(flags),
     tag: flags.tag,
     target: flags.target,
-    image: flags.image && baseOf(flags.image),
+    image: flags.image && (await baseOf(flags.image)),
     standIns: Object.fromEntries(standIns),
     buildArgs: Object.fromEntries(buildArgs.filter(([, value]) => typeof value === "string")),
     start: flags.start ? undefined : (false as const),
@@ -171,7 +180,15 @@ function pairsOf(typed: string[] = []): [name: string, value?: string][] {
 }
 
 /** A path on the command line starts at the current folder, and not at the context. */
-function baseOf(typed: string): string {
+async function baseOf(typed: string): Promise<string> {
+  if (isBareTag(typed) && existsSync(typed)) {
+    const { openStore } = await import("../../store/open-store.js");
+    if (await (await openStore()).getTag(typed)) {
+      throw new ForkdError("FORKD_USAGE", `${typed} is both a path and a snapshot`, {
+        hint: `Write ./${typed} for the path, or ${typed}:latest for the snapshot.`,
+      });
+    }
+  }
   const text = typed.replace(/^oci-layout:\/\//, "");
   return text !== typed || existsSync(text) || /^\.{1,2}\//.test(text) ? resolve(text) : text;
 }

@@ -154,7 +154,9 @@ async function perform(program: StepProgram, step: BakeStep, history: Recipe): P
 export function describeStep(step: BakeStep): string {
   if (step.kind === "copy") return shorten(`copy ${step.source} to ${step.destination}`);
   if (step.kind === "eval") return shorten(`eval ${step.code}`);
-  return shorten(step.command ? `${step.kind} ${step.command}` : `set ${formatSettings(step.defaults)}`);
+  if (step.command) return shorten(`${step.kind} ${step.command}`);
+  const settings = formatSettings(step.defaults);
+  return settings ? shorten(`set ${settings}`) : "apply the settings";
 }
 
 function shorten(text: string): string {

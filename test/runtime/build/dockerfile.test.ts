@@ -7,6 +7,7 @@ import { checkDockerfile } from "../../../runtime/dockerfile/build-dockerfile.js
 import { readDockerfile } from "../../../runtime/dockerfile/read-dockerfile.js";
 import { expand } from "../../../runtime/dockerfile/words.js";
 import { forkd, forkdOk } from "../../support/cli.js";
+import { addSnapshot, TEST_PLATFORM, tempStore } from "../../support/snapshots.js";
 import { tempDir } from "../../support/temp.js";
 import { folderWith } from "./support.js";
 
@@ -232,6 +233,18 @@ describe("forkd build", () => {
       base: { image: "b" },
       steps: [],
     });
+  });
+
+  it("does not guess whether a base is the folder or the snapshot of that name", async () => {
+    const cwd = folderWith({ Dockerfile: "FROM a", "base/file": "" });
+    const store = await tempStore();
+    await addSnapshot(store, { files: { memory: Buffer.alloc(4096) }, platform: TEST_PLATFORM, tag: "base" });
+    const run = (base) =>
+      forkd(["build", "-t", "t", "--image", base, "--dry-run"], { FORKD_HOME: store.home }, { cwd });
+    expect((await run("base")).stderr).toMatch(
+      /both a path and a snapshot.*\n.* base:latest for the snapshot/,
+    );
+    expect((await run("base:latest")).json.base).toEqual({ from: "base:latest" });
   });
 
   it("does not repeat a secret that was typed in the wrong place", async () => {
