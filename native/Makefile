@@ -11,7 +11,7 @@ BARE := -ffreestanding -fno-pie -fno-exceptions -fno-stack-protector -fno-asynch
 objects = $(patsubst %.cc,$(OUT)/obj/%.o,$(wildcard $(1)))
 COMMON := $(call objects,common/*.cc)
 VMM := $(call objects,vmm/*.cc vmm/*/*.cc)
-GUEST := $(call objects,guest/*.cc)
+GUEST := $(call objects,guest/*.cc volume/relay.cc)
 NET := $(call objects,net/*.cc)
 FUSE := $(call objects,fuse/*.cc)
 

@@ -75,7 +75,7 @@ export class Engine {
   readonly #templates: Templates;
   readonly #downloads: Downloads;
   /** The VMs that have a disk image to finish writing before they end. */
-  readonly #writers = new Set<Vm>();
+  readonly #writers = new Set<KvmVm>();
 
   constructor(store: Store, settings: EngineSettings, hosts = new Hosts(store, settings)) {
     this.store = store;
@@ -227,6 +227,11 @@ export class Engine {
     } finally {
       await lease.close();
     }
+  }
+
+  /** For a process that is about to die. Its guests can write to no disk image afterwards. */
+  async finishWriting(): Promise<void> {
+    await Promise.all([...this.#writers].map((vm) => vm.volumes?.finishWriting()));
   }
 
   /** Kills every VM, and waits until its processes are gone. */

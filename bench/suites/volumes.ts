@@ -8,11 +8,10 @@ import { withEngine } from "../../runtime/open-runtime.js";
 import type { Vm } from "../../runtime/vm/vm.js";
 import type { Volume } from "../../schemas/volume.js";
 import { atMostTimes, type Figure } from "../figure.js";
-import { forkCommand } from "../fork-command.js";
 import type { Inputs } from "../inputs.js";
-import { check, interleave, MIB, time } from "../measure.js";
+import { check, interleave, MIB, time, timed } from "../measure.js";
 import { fletcher, hashInProbe, openInProbe } from "../probe-volume.js";
-import type { Workbench } from "../workbench.js";
+import { FORKD, run, type Workbench } from "../workbench.js";
 
 const CHILDREN = 20;
 const VOLUME_MIB = 2048;
@@ -34,13 +33,11 @@ export async function volumes(bench: Workbench, { chain }: Inputs): Promise<Figu
       with: () => round("/data/file", [{ host_path: folder, guest_path: "/data" }]),
     });
   });
-  const command = (path: string, flags: string[]): Promise<{ ms: number }> => {
-    const job = { code: `len(open("${path}").read(5))`, result: "5" };
-    return forkCommand({ tag: "py-base", job, env: { FORKD_HOME: chain }, flags });
-  };
+  const command = (...flags: string[]): Promise<string> =>
+    run([...FORKD, "fork", "--tag", "py-base", ...flags, "--", "true"], { env: { FORKD_HOME: chain } });
   const whole = await interleave(5, {
-    without: () => command("/etc/passwd", []),
-    with: () => command("/data/file", ["-v", `${folder}:/data`]),
+    without: timed(() => command()),
+    with: timed(() => command("-v", `${folder}:/data`)),
   });
   const row = (work: string, ours: number, without: number): Figure => ({
     ...{ work, unit: "ms", ours },
@@ -49,7 +46,7 @@ export async function volumes(bench: Workbench, { chain }: Inputs): Promise<Figu
   return [
     row("One fork with a volume, until it is mounted", library.with.ready, library.without.ready),
     row("The same, until `cat` has read a file", library.with.read, library.without.read),
-    row("`forkd fork -v`, until Python has read a file", whole.with.ms, whole.without.ms),
+    row("`forkd fork -v … -- true`, from start to exit", whole.with.ms, whole.without.ms),
   ];
 }
 

@@ -20,7 +20,7 @@ import { addLimitOptions, type LimitFlags, limitsOf } from "../options/limit.js"
 import { addNetworkOptions, reportNetwork } from "../options/network.js";
 import { FORKED_SNAPSHOT, hintAtDashes, operandAndCommand } from "../options/operands.js";
 import { addTaskOptions } from "../options/tasks.js";
-import { volumeOption } from "../options/volume.js";
+import { finishWritingOnSignal, volumeOption } from "../options/volume.js";
 import { type PlanFlags, planTasks } from "../tasks/plan-tasks.js";
 import { Results } from "../tasks/results.js";
 import { addNotes, addVariables } from "../terminal/help.js";
@@ -113,6 +113,8 @@ async function fork(args: string[], flags: Flags, network: NetworkSettings): Pro
     const results = new Results(tasks.count, flags.json === true, onProgress);
     let [prepare_ms, fork_ms] = [0, 0];
     let prepared: Prepared | undefined;
+    const volumes = await withRemembered(engine.store, flags.tag, flags.volume);
+    if (volumes) void finishWritingOnSignal(engine);
     const vms = await forkEach(engine, flags.tag, {
       count: tasks.count,
       jobs: tasks.jobs,
@@ -120,7 +122,7 @@ async function fork(args: string[], flags: Flags, network: NetworkSettings): Pro
       fetch: flags.fetch,
       reboot: flags.reboot,
       env,
-      volumes: await withRemembered(engine.store, flags.tag, flags.volume),
+      volumes,
       limits: limitsOf(flags),
       network,
       onProgress,

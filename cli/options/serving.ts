@@ -13,11 +13,11 @@ export function tlsOf({
 }
 
 /** Resolves at SIGINT or SIGTERM. A second signal finds no handler, and ends the process at once. */
-export function stopSignal(): Promise<void> {
+export function stopSignal(): Promise<NodeJS.Signals> {
   return new Promise((resolve) => {
-    const stop = (): void => {
+    const stop = (signal: NodeJS.Signals): void => {
       process.off("SIGINT", stop).off("SIGTERM", stop);
-      resolve();
+      resolve(signal);
     };
     process.on("SIGINT", stop).on("SIGTERM", stop);
   });

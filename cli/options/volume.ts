@@ -2,7 +2,9 @@ import { homedir } from "node:os";
 import { resolve } from "node:path";
 import { InvalidArgumentError, Option } from "commander";
 import type { VolumeRoot } from "../../daemon/sandboxes/volume-roots.js";
+import type { Engine } from "../../runtime/engine.js";
 import type { Volume } from "../../schemas/volume.js";
+import { stopSignal } from "./serving.js";
 
 /** Its value is a `Volume[]`. */
 export function volumeOption(purpose = "to mount at this path in the guest"): Option {
@@ -22,6 +24,13 @@ export function volumeRootOption(): Option {
     if (path === "") throw new InvalidArgumentError("Name a folder, such as /srv/data:ro.");
     return [...earlier, { path: hostPath(path), readOnly }];
   });
+}
+
+/** Ctrl-C then lets guests write their disk images out before it ends the process. */
+export async function finishWritingOnSignal(engine: Engine): Promise<void> {
+  const signal = await stopSignal();
+  await engine.finishWriting();
+  process.kill(process.pid, signal);
 }
 
 /** A host path may hold colons, so the split is at the last one that a slash follows. */

@@ -10,6 +10,7 @@
 #include "guest/network.h"
 #include "guest/processes.h"
 #include "guest/renew.h"
+#include "guest/spare_mounts.h"
 
 namespace forkd {
 namespace {
@@ -76,6 +77,12 @@ class Agent {
         return "";
       case Message::kPing:
         return "";
+      case Message::kAttachVolume: {
+        auto path = request.next<std::string>();
+        auto is_read_only = request.next<uint32_t>();
+        spare_mounts_.attach(path, is_read_only, request.next<uint64_t>());
+        return "";
+      }
       case Message::kSpawn:
       case Message::kInput:
       case Message::kCloseInput:
@@ -111,6 +118,7 @@ class Agent {
   ConnectionResetter connections_;
   Processes processes_{host_};
   Files files_;
+  SpareMounts spare_mounts_;
   // From kQuiesce until kResume or kContinue nothing is sent, so a capture never cuts a message in two.
   bool is_quiet_ = false;
 };

@@ -89,14 +89,6 @@ int create_with_parents(const std::string& path, auto create) {
   return create();
 }
 
-// Returns whether the folder is new.
-bool make_directory(const std::string& path, mode_t mode) {
-  if (create_with_parents(path, [&] { return mkdir(path.c_str(), mode); }) == 0) return true;
-  struct stat info;
-  if (errno != EEXIST || stat(path.c_str(), &info) < 0 || !S_ISDIR(info.st_mode)) fail_errno(path);
-  return false;
-}
-
 Fd open_regular(const std::string& path, bool for_writing, mode_t mode) {
   // Opening or reading a FIFO or a device could block the agent for ever.
   int flags = O_CLOEXEC | O_NONBLOCK | O_NOCTTY | (for_writing ? O_WRONLY | O_CREAT | O_TRUNC : O_RDONLY);
@@ -110,6 +102,13 @@ Fd open_regular(const std::string& path, bool for_writing, mode_t mode) {
 }
 
 }  // namespace
+
+bool make_directory(const std::string& path, mode_t mode) {
+  if (create_with_parents(path, [&] { return mkdir(path.c_str(), mode); }) == 0) return true;
+  struct stat info;
+  if (errno != EEXIST || stat(path.c_str(), &info) < 0 || !S_ISDIR(info.st_mode)) fail_errno(path);
+  return false;
+}
 
 std::string Files::serve(Message type, Reader& request) {
   if (type == Message::kRead || type == Message::kWrite || type == Message::kClose) {

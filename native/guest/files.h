@@ -8,6 +8,9 @@
 
 namespace forkd {
 
+// With the folders above it. Returns whether it is new.
+bool make_directory(const std::string& path, mode_t mode);
+
 // The agent's file requests. Those with a path act as a user; the others name an open file by the
 // handle that the runtime gave it, so that it can send many without waiting.
 class Files {

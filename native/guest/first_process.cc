@@ -8,6 +8,7 @@
 
 #include "common/linux_init.h"
 #include "guest/modules.h"
+#include "guest/spare_mounts.h"
 
 namespace forkd {
 namespace {
@@ -34,8 +35,11 @@ void run_first_process() {
   mkdir("/sbin", 0755);
   check(symlink(kThisProgram, kModprobe), kModprobe);
 
+  make_spare_mounts();
+  pid_t agent = start_agent();
+  close_spare_mounts();
   int status = 0;
-  for (pid_t agent = start_agent(); wait(&status) != agent;) continue;
+  while (wait(&status) != agent) continue;
   // In a PID namespace, reboot(2) ends its first process with one of these two signals.
   int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
   if (signal == SIGINT) reboot(RB_POWER_OFF);

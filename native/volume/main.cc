@@ -1,5 +1,5 @@
-// Mounts a volume inside a guest, and relays its requests. The runtime copies it in after each fork that has
-// volumes, so it works with every agent, and uses no C library, so that it is a few pages long.
+// Mounts a volume inside a guest, and relays its requests. The runtime copies it in for all that the agent's
+// spare mounts cannot do, so it works with every agent. It uses no C library, and is a few pages long.
 // runtime/volume/mounter.ts is the other side.
 //
 //   serve PATH ro|rw ID folder|file    prints a dot once it is mounted, and stays
@@ -64,7 +64,8 @@ void mount_image(char* path, long flags, const char* file) {
   config.fd = check(call(__NR_open, file, access), "open the image");
   // The loop device takes the size that the kernel knows, and that has not asked yet.
   check(call(__NR_lseek, config.fd, 0, SEEK_END), "measure the image");
-  config.info.lo_flags = LO_FLAGS_AUTOCLEAR;
+  // Without direct I/O, each page would be a request of its own.
+  config.info.lo_flags = LO_FLAGS_AUTOCLEAR | LO_FLAGS_DIRECT_IO;
   // The open file keeps its file system, which thus ends with the loop device.
   call(__NR_umount2, file, kDetach);
   call(__NR_unlink, file);

@@ -35,12 +35,12 @@ struct {
 // The file that was read last. While `left` is above 0, `answer` holds what follows in it, from `at` on.
 struct {
   uint64_t handle, next_offset;
-  uint32_t at, left;
+  uint32_t size, at, left;
   bool reaches_end;
   int64_t time_ns;
 } reading;
 
-int memory;
+int memory, id_socket;
 volatile MailboxHeader* mailbox;
 volatile uint32_t* bell;
 
@@ -62,6 +62,8 @@ void wait_for_answer() {
 
 // Returns how many bytes `answer` then has after its header.
 uint32_t ask_host() {
+  if (request.volume == 0)
+    check(call(__NR_read, id_socket, &request.volume, sizeof request.volume), "read the volume's id");
   auto* bytes = const_cast<MailboxHeader*>(mailbox) + 1;
   // Each volume has a process of its own, and one may have been killed in the middle of a request.
   while (call(__NR_flock, memory, LOCK_EX) == -EINTR) continue;
@@ -96,9 +98,10 @@ void serve_read(int fuse) {
   const bool is_held = goes_on && reading.left > 0 && (size <= reading.left || reading.reaches_end) &&
                        now_ns() - reading.time_ns < kReadAheadLifetimeNs;
   if (!is_held) {
-    if (goes_on && size > 0) request.read.size = kMaxData / size * size;
+    // Only after a piece of the same size: the short last piece of a large read says nothing of the next.
+    if (goes_on && size > 0 && size == reading.size) request.read.size = kMaxData / size * size;
     uint32_t got = ask_host();
-    reading = {request.read.fh, request.read.offset, 0, got, got < request.read.size, now_ns()};
+    reading = {request.read.fh, request.read.offset, size, 0, got, got < request.read.size, now_ns()};
   }
   const uint32_t count = size < reading.left ? size : reading.left;
   reply(fuse, answer.header.error, answer.bytes + reading.at, count);
@@ -140,6 +143,11 @@ void open_mailbox() {
   // The bell lets only the first vCPU sleep.
   const uint64_t first_cpu = 1;
   call(__NR_sched_setaffinity, 0, sizeof first_cpu, &first_cpu);
+}
+
+void relay_spare(int fuse, int socket) {
+  id_socket = socket;
+  relay(fuse, 0);
 }
 
 void relay(int fuse, uint64_t volume) {

@@ -11,5 +11,7 @@ namespace forkd::volume {
 void open_mailbox();
 // Carries the kernel's requests from `fuse` to the runtime, until the file system is gone.
 [[noreturn]] void relay(int fuse, uint64_t volume);
+// The same for a file system that is no volume yet. It reads the volume's id from `socket` when it needs it.
+[[noreturn]] void relay_spare(int fuse, int socket);
 
 }  // namespace forkd::volume

@@ -25,6 +25,7 @@ export const AgentMessage = {
   list: 18,
   remove: 19,
   rename: 20,
+  attachVolume: 21,
   probe: 63,
   done: 64,
   error: 65,

@@ -119,15 +119,14 @@ export class Monitor {
     this.#trimmer.start();
   }
 
-  /** An empty answer says that there is no such volume. */
-  answerVolume(parts: Uint8Array[]): void {
+  /** An empty answer says that there is no such volume. `parts` must not change until this resolves. */
+  answerVolume(parts: Uint8Array[]): Promise<void> {
     this.#trimmer.postpone();
-    this.#send(MonitorMessage.volume, ...parts);
+    return this.zygote.supervisor.lend(MonitorMessage.volume, this.#id, parts);
   }
 
-  /** For a fork's first evaluation, which writes much the same pages as its siblings' did. */
-  async withPrefault<T>(work: () => Promise<T>): Promise<T> {
-    const { workingSet } = this.zygote;
+  /** For work, such as a fork's first evaluation, that writes much the same pages as it did in its siblings. */
+  async withPrefault<T>(work: () => Promise<T>, workingSet = this.zygote.workingSet): Promise<T> {
     const { encoded } = workingSet;
     if (encoded) this.#send(MonitorMessage.prefault, encoded);
     const result = await work();

@@ -12,7 +12,7 @@ import {
   readCpu,
   STATE_VERSION,
 } from "./protocol.js";
-import { encodeFrame, FrameSplitter, Reader, sized, u32, WireError } from "./wire.js";
+import { encodeFrame, FrameSplitter, frameHeader, Reader, sized, u32, WireError } from "./wire.js";
 
 const START_LIMIT_MS = 300_000;
 
@@ -52,7 +52,7 @@ export class Supervisor {
   readonly #plugInTurn = pLimit(1);
   #nextId = 1;
   #isHolding = false;
-  #outgoing: Buffer[] = [];
+  #outgoing: Uint8Array[] = [];
   #written: Deferred<void> | undefined;
   #ending: Ending | undefined;
 
@@ -86,15 +86,30 @@ export class Supervisor {
 
   /** Messages of one turn of the event loop go out together. */
   send(type: number, id: number, ...parts: Uint8Array[]): void {
-    if (this.#outgoing.push(encodeFrame(type, id, parts)) === 1) process.nextTick(() => this.flush());
+    this.#queue(encodeFrame(type, id, parts));
+  }
+
+  /** As `send`, without a copy: `parts` must not change until this resolves. */
+  lend(type: number, id: number, parts: Uint8Array[]): Promise<void> {
+    for (const part of [frameHeader(type, id, parts), ...parts]) this.#queue(part);
+    return this.written();
+  }
+
+  #queue(bytes: Uint8Array): void {
+    if (this.#outgoing.push(bytes) === 1) process.nextTick(() => this.flush());
   }
 
   flush(): void {
     if (this.#isHolding) return;
-    const written = this.#written;
-    if (this.#outgoing.length > 0 && this.host.stream.writable)
-      this.host.stream.write(Buffer.concat(this.#outgoing), () => written?.resolve());
-    else written?.resolve();
+    const [{ stream }, written, last] = [this.host, this.#written, this.#outgoing.pop()];
+    if (last && stream.writable) {
+      stream.cork();
+      for (const bytes of this.#outgoing) stream.write(bytes);
+      stream.write(last, () => written?.resolve());
+      stream.uncork();
+    } else {
+      written?.resolve();
+    }
     this.#outgoing = [];
     this.#written = undefined;
   }

@@ -39,14 +39,16 @@ export function timespec(ms: number): Buffer {
 }
 
 export function encodeFrame(type: number, id: number, parts: Uint8Array[]): Buffer {
-  const frame = Buffer.concat([EMPTY_HEADER, ...parts]);
-  frame.writeUInt32LE(frame.length - HEADER_SIZE, 0);
-  frame.writeUInt32LE(type, 4);
-  frame.writeUInt32LE(id, 8);
-  return frame;
+  return Buffer.concat([frameHeader(type, id, parts), ...parts]);
 }
 
-const EMPTY_HEADER = Buffer.alloc(HEADER_SIZE);
+export function frameHeader(type: number, id: number, parts: Uint8Array[]): Buffer {
+  const header = Buffer.allocUnsafe(HEADER_SIZE);
+  header.writeUInt32LE(parts.reduce((sum, { length }) => sum + length, 0));
+  header.writeUInt32LE(type, 4);
+  header.writeUInt32LE(id, 8);
+  return header;
+}
 
 /** Reads untrusted bytes, and never passes their end. */
 export class Reader {

@@ -38,6 +38,8 @@ export interface Zygote {
   memorySize: number;
   diskSize: number;
   workingSet: WorkingSet;
+  /** The same for the mounting of volumes. */
+  mountingSet: WorkingSet;
   /** The error for a child that ended because KVM refused the state. */
   refusalOf(ending: Ending): ForkdError | undefined;
   /** Where its pages come from, if they had not all arrived when it started. */
@@ -101,6 +103,7 @@ export async function startZygote(supervisor: Supervisor, source: ZygoteSource):
       diskSize: source.disk.size,
       download,
       workingSet: new WorkingSet(written),
+      mountingSet: new WorkingSet(written),
       ended: ended.promise,
       stop,
     };

@@ -35,6 +35,7 @@ export class KvmVm implements Vm {
   readonly volumes: GuestVolumes | undefined;
   readonly ended: Promise<ForkdError>;
   readonly #interpreters: Record<Language, Interpreter>;
+  readonly #mounted: Promise<void> | undefined;
   #captures: Captures | undefined;
   #evaluations = 0;
   #mayEvaluate: Promise<void> | undefined;
@@ -58,6 +59,9 @@ export class KvmVm implements Vm {
     volumes?.serve(agent);
     this.ended = agent.monitor.ended.finally(() => Promise.all([this.network.close(), volumes?.close()]));
     this.#interpreters = { python: new Interpreter(agent, "python"), node: new Interpreter(agent, "node") };
+    // At once, so that the agent finds the first volume behind its resume, and ahead of the interpreters' work.
+    this.#mounted = this.platform.guest === "linux" ? volumes?.mount(agent) : undefined;
+    this.#mounted?.catch(() => {});
     // For good: an idle network costs a fork nothing, while raising it in each would wake the guest's driver.
     if (settings.start === "boot") agent.monitor.setNetworkUp();
     else for (const interpreter of this.#warmInterpreters) interpreter.reseed();
@@ -67,7 +71,7 @@ export class KvmVm implements Vm {
   async setUp(env: Record<string, string> = {}, maxPids?: number): Promise<void> {
     await this.agent.ready;
     await this.network.open();
-    if (this.platform.guest === "linux") await this.volumes?.mount(this.agent);
+    await this.#mounted;
     // Warm interpreters started before the fork, so they have to be told.
     if (Object.keys(env).length > 0)
       await Promise.all(this.#warmInterpreters.map((each) => each.setEnv(env)));

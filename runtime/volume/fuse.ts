@@ -1,18 +1,19 @@
 /** The parts of Linux's FUSE protocol, version 7.39, that volumes use. `linux/fuse.h` has the records. */
 import type { BigIntStats, BigIntStatsFs, Dirent } from "node:fs";
 import { constants } from "node:os";
-import { type Reader, u32, u64 } from "../monitor/wire.js";
+import { type Reader, u32, u64, WireError } from "../monitor/wire.js";
 
 /** The most that one request reads or writes. native/volume/relay.h has its twin. */
 export const MAX_DATA = 240 << 10;
 export const ROOT_NODE = 1;
-const MAX_NAME = 255;
+export const MAX_NAME = 255;
 /** How long a guest may take a name for the same file. It asks for attributes and content each time. */
 const NAME_LIFETIME_SECS = 1;
 /** FOPEN_DIRECT_IO and FOPEN_NOFLUSH. */
 const UNCACHED = 1 | 32;
 /** A listing need not give inode numbers, but programs skip an entry that has 0. */
 const UNKNOWN_INODE = 0xffff_ffff;
+const FROM_PAGE_CACHE = 1;
 
 export const Opcode = {
   ...{
@@ -52,7 +53,21 @@ export function refusal(code: keyof typeof constants.errno): Error & { errno: nu
   return Object.assign(new Error(code), { code, errno: -constants.errno[code] });
 }
 
-export function readRequest(body: Reader): Request {
+/** Never rejects: a failure of `serve` is an answer with an errno. */
+export async function answer(
+  message: Reader,
+  serve: (request: Request) => Promise<Buffer[] | undefined>,
+): Promise<Buffer[]> {
+  try {
+    return [answerHeader(0), ...((await serve(readRequest(message))) ?? [])];
+  } catch (error) {
+    const { errno = 0 } = (error instanceof WireError ? refusal("EINVAL") : error) as { errno?: number };
+    // The kernel takes no other number, and its caller would wait for ever.
+    return [answerHeader(errno < 0 && errno > -512 ? errno : refusal("EIO").errno)];
+  }
+}
+
+function readRequest(body: Reader): Request {
   body.take(4);
   const opcode = body.u32();
   body.take(8);
@@ -68,9 +83,32 @@ export function readNumber(body: Reader): number {
   return number;
 }
 
-/** The texts that end a request, a character a byte, since a file's name need not be UTF-8. */
-export function readTexts(body: Reader): string[] {
-  return body.rest().toString("latin1").split("\0", 2);
+export function readRange(body: Reader): [handle: number, offset: number, size: number] {
+  const [handle, offset, size] = [readNumber(body), readNumber(body), body.u32()];
+  if (size > MAX_DATA) throw refusal("EINVAL");
+  return [handle, offset, size];
+}
+
+/** `flags` are those that the guest's file has by now. A mapped page that is written back has none. */
+export function readWrite(body: Reader): { handle: number; offset: number; flags: number; data: Buffer } {
+  const [handle, offset, size] = readRange(body);
+  const [kind, , flags] = [body.u32(), body.take(8), body.u32(), body.take(4)] as const;
+  return { handle, offset, flags: kind & FROM_PAGE_CACHE ? 0 : flags, data: body.take(size) };
+}
+
+/**
+ * The two texts that end a request, a character a byte, since a file's name need not be UTF-8. Each is decoded by
+ * itself: a slice of one string would keep all of a padded request in memory for as long as the name is known.
+ */
+export function readTexts(body: Reader): [string, string] {
+  let rest = body.rest();
+  const next = (): string => {
+    const end = rest.indexOf(0);
+    const text = rest.toString("latin1", 0, end < 0 ? rest.length : end);
+    rest = rest.subarray(text.length + 1);
+    return text;
+  };
+  return [next(), next()];
 }
 
 /** Only a name that passes this may reach the host's file system. */
@@ -101,7 +139,7 @@ export function readChanges(body: Reader): Changes {
 }
 
 /** The relay in the guest fills in the length and the request's number. */
-export function answerHeader(errno: number): Buffer {
+function answerHeader(errno: number): Buffer {
   const header = Buffer.alloc(16);
   header.writeInt32LE(errno, 4);
   return header;
@@ -144,24 +182,24 @@ export interface Listed {
   type: number;
 }
 
-export function listingOf(entries: Dirent<Buffer>[]): Listed[] {
-  const typeOf = (entry: Dirent<Buffer>): number => (entry.isDirectory() ? 4 : entry.isFile() ? 8 : 0);
-  return [
-    ...[".", ".."].map((name) => ({ name, type: 4 })),
-    ...entries.map((entry) => ({ name: entry.name.toString("latin1"), type: typeOf(entry) })),
-  ];
+export function listedOf(entry: Dirent<Buffer>): Listed {
+  return { name: entry.name.toString("latin1"), type: entry.isDirectory() ? 4 : entry.isFile() ? 8 : 0 };
 }
 
-/** As many entries from `first` on as fit in `size` bytes. */
-export function listingAnswer(listing: Listed[], first: number, size: number): Buffer[] {
+export function listingSize({ name }: Listed): number {
+  return 24 + name.length + (-name.length & 7);
+}
+
+/** As many of the entries as fit in `size` bytes. `first` is the position of the first. */
+export function listingAnswer(entries: Listed[], first: number, size: number): Buffer[] {
   const records: Buffer[] = [];
-  for (let at = first, left = size; at < listing.length; at++) {
-    const { name, type } = listing[at] as Listed;
-    const length = 24 + name.length + (-name.length & 7);
-    left -= length;
+  let left = size;
+  for (const entry of entries) {
+    left -= listingSize(entry);
     if (left < 0) break;
-    const fields = [u64(UNKNOWN_INODE), u64(at + 1), u32(name.length), u32(type)];
-    records.push(Buffer.concat([...fields, Buffer.from(name, "latin1")], length));
+    const { name, type } = entry;
+    const fields = [u64(UNKNOWN_INODE), u64(first + records.length + 1), u32(name.length), u32(type)];
+    records.push(Buffer.concat([...fields, Buffer.from(name, "latin1")], listingSize(entry)));
   }
   return records;
 }

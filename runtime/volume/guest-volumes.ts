@@ -4,8 +4,11 @@ import pLimit from "p-limit";
 import type { Agent } from "../agent/agent.js";
 import { deferred } from "../deferred.js";
 import { type Reader, WireError } from "../monitor/wire.js";
+import { shareOfDescriptors } from "./budget.js";
+import { FolderServer } from "./folder-server.js";
+import { ImageServer } from "./image-server.js";
 import { Mounter } from "./mounter.js";
-import { VolumeServer } from "./server.js";
+import { recycle } from "./read-buffers.js";
 import { closeSources, openSources, type Source, type VolumeOptions } from "./source.js";
 import { formatVolumeList, parseVolumeList, type SavedVolume } from "./volume-list.js";
 
@@ -15,7 +18,7 @@ const FREEZE_MS = 30_000;
 interface Mount {
   id: number;
   source: Source;
-  server: VolumeServer;
+  server: FolderServer | ImageServer;
   /** Whether its snapshot has it mounted already. */
   isKept: boolean;
 }
@@ -27,10 +30,12 @@ export async function openVolumes(
   volumeList: string | undefined,
 ): Promise<GuestVolumes[]> {
   const saved = parseVolumeList(volumeList);
-  const all = await openSources(options, n);
-  const kept = await keptOf(saved, all[0] ?? []);
+  const sources = await openSources(options, n);
+  const kept = await keptOf(saved, sources);
   const dropped = saved.filter((volume) => !kept.includes(volume)).map(({ guest_path }) => guest_path);
-  return all.map((sources) => new GuestVolumes(sources, kept, dropped));
+  let users = n;
+  const leave = async (): Promise<void> => (--users === 0 ? closeSources(sources) : undefined);
+  return Array.from({ length: n }, () => new GuestVolumes(sources, kept, dropped, leave));
 }
 
 /** The snapshot's mounts that serve as they are, so that what is open in them stays open. */
@@ -46,35 +51,42 @@ async function keptOf(saved: SavedVolume[], sources: Source[]): Promise<SavedVol
   return same.filter(({ guest_path }) => !changed.some((path) => guest_path.startsWith(`${path}/`)));
 }
 
+/** As the names that a guest looks up, a character a byte. */
+function mountPointsIn(folder: string, sources: Source[]): string[][] {
+  return sources
+    .map(({ volume }) => volume.guest_path)
+    .filter((path) => path.startsWith(`${folder}/`))
+    .map((path) => Buffer.from(path.slice(folder.length + 1)).toString("latin1"))
+    .map((path) => path.split("/"));
+}
+
 /** One VM's volumes: mounts them, answers its requests, and tells a capture how to go on with them. */
 export class GuestVolumes {
   readonly #mounts: Mount[];
   readonly #dropped: string[];
+  readonly #leaveSources: () => Promise<void>;
   /** Requests and captures take turns. */
   readonly #inTurn = pLimit(1);
   /** Once a Linux guest has mounted all. */
-  #mounter: Mounter | undefined;
+  #agent: Agent | undefined;
   #frozen: Promise<unknown> | undefined;
   #isAsked = false;
   #release: (() => void) | undefined;
   #isClosed = false;
 
-  constructor(sources: Source[], kept: SavedVolume[], dropped: string[]) {
+  constructor(sources: Source[], kept: SavedVolume[], dropped: string[], leaveSources: () => Promise<void>) {
     this.#dropped = dropped;
-    const paths = sources.map(({ volume }) => volume.guest_path);
+    this.#leaveSources = leaveSources;
+    const descriptors = shareOfDescriptors();
     this.#mounts = sources.map((source) => {
       const { guest_path, read_only: isReadOnly } = source.volume;
-      const state = kept.find((old) => old.guest_path === guest_path);
-      const mountPoints = paths
-        .filter((path) => path.startsWith(`${guest_path}/`))
-        .map((path) =>
-          Buffer.from(path.slice(guest_path.length + 1))
-            .toString("latin1")
-            .split("/"),
-        );
-      const server = new VolumeServer(source.root, { isReadOnly, mountPoints, state });
+      const saved = kept.find((old) => old.guest_path === guest_path);
+      const mountPoints = mountPointsIn(guest_path, sources);
+      const server = source.stamp
+        ? new ImageServer(source.root, isReadOnly)
+        : new FolderServer(source.root, { isReadOnly, descriptors, mountPoints, state: saved?.state });
       // At random, so that it is not that of a mount which a forebear has lost.
-      return { id: state?.id ?? randomInt(1, 2 ** 48), source, server, isKept: state !== undefined };
+      return { id: saved?.id ?? randomInt(1, 2 ** 48), source, server, isKept: saved !== undefined };
     });
   }
 
@@ -96,22 +108,23 @@ export class GuestVolumes {
       this.#inTurn(async () => {
         const answer = await this.#answer(id, request);
         this.#isAsked = false;
-        monitor.answerVolume(answer);
+        monitor.answerVolume(answer).then(() => recycle(answer));
       });
     };
   }
 
   /** Leaves a Linux guest with these volumes, and none of its snapshot's others. */
   async mount(agent: Agent): Promise<void> {
-    const mounter = new Mounter(agent);
+    const [{ monitor }, mounter] = [agent, new Mounter(agent)];
     const added = this.#mounts.filter(({ isKept }) => !isKept);
     if (added.length + this.#dropped.length > 0) {
-      await mounter.withProgram(async () => {
+      await monitor.withPrefault(async () => {
         for (const path of this.#dropped.toReversed()) await mounter.unmount(path);
         for (const { id, source } of added) await mounter.mount(id, source);
-      });
+      }, monitor.zygote.mountingSet);
+      mounter.tidy();
     }
-    this.#mounter = mounter;
+    this.#agent = agent;
   }
 
   /**
@@ -132,7 +145,10 @@ export class GuestVolumes {
     await begun.promise;
     const save = async ({ id, source: { volume, stamp }, server }: Mount): Promise<SavedVolume> => ({
       ...{ id, guest_path: volume.guest_path, read_only: volume.read_only },
-      ...{ stamp: await stamp?.().catch(() => ""), ...server.save() },
+      ...{
+        stamp: await stamp?.().catch(() => ""),
+        state: server instanceof FolderServer ? server.save() : undefined,
+      },
     });
     const saved = await Promise.all(this.#mounts.map(save));
     return { list: saved.length > 0 ? formatVolumeList(saved) : undefined, release };
@@ -140,13 +156,10 @@ export class GuestVolumes {
 
   /** Before a kill: has the guest write out its disk images. Not at a pause, whose snapshot goes on with them. */
   async finishWriting(): Promise<void> {
-    const mounter = this.#mounter;
-    if (!mounter || this.#release || this.#isClosed) return;
-    const freeze = async (): Promise<void> => {
-      for (const { source } of this.#writableImages) await mounter.freeze(source.volume.guest_path);
-    };
+    if (!this.#agent || this.#release || this.#isClosed) return;
+    const paths = this.#writableImages.map(({ source }) => source.volume.guest_path);
     this.#frozen ??= Promise.race([
-      mounter.withProgram(freeze).catch(() => {}),
+      new Mounter(this.#agent).freeze(paths).catch(() => {}),
       sleep(FREEZE_MS, undefined, { ref: false }),
     ]);
     await this.#frozen;
@@ -157,8 +170,8 @@ export class GuestVolumes {
     this.#isClosed = true;
     this.#release?.();
     return this.#inTurn(async () => {
-      await Promise.all(this.#mounts.map(({ server }) => server.close()));
-      await closeSources(this.#mounts.map(({ source }) => source));
+      await Promise.all(this.#mounts.map(({ server }) => server instanceof FolderServer && server.close()));
+      await this.#leaveSources();
     });
   }
 

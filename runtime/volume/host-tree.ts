@@ -1,6 +1,6 @@
 import { type BigIntStats, constants } from "node:fs";
 import { type FileHandle, lstat, open, stat } from "node:fs/promises";
-import { checkName } from "./fuse.js";
+import { checkName, refusal } from "./fuse.js";
 
 /** A descriptor that only names a file: opening a device or a FIFO with it has no effect. */
 export const O_PATH = 0o1000_0000;
@@ -48,6 +48,13 @@ export class HostTree {
     } finally {
       await file.close();
     }
+  }
+
+  withFolder<T>(names: string[], use: (path: string) => Promise<T>): Promise<T> {
+    return this.withFile(names, async (path) => {
+      if (!(await stat(path)).isDirectory()) throw refusal("ENOTDIR");
+      return use(path);
+    });
   }
 
   stat(names: string[]): Promise<BigIntStats> {

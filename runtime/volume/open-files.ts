@@ -1,14 +1,13 @@
 import { type BigIntStats, constants } from "node:fs";
 import { chmod, type FileHandle, open, stat } from "node:fs/promises";
 import { hasErrno } from "../../schemas/errors.js";
+import type { Share } from "./budget.js";
 import { refusal } from "./fuse.js";
 import { type HostTree, pathOfDescriptor } from "./host-tree.js";
 import type { Nodes } from "./nodes.js";
 
 const { O_APPEND, O_CREAT, O_EXCL, O_RDWR, O_TRUNC, O_WRONLY } = constants;
 
-/** Of one guest in one volume. Each takes a descriptor of this process. */
-export const MAX_OPEN_FILES = 4096;
 /** All of a guest's flags that reach the host. */
 const KEPT_FLAGS = O_WRONLY | O_RDWR | O_APPEND;
 
@@ -25,11 +24,13 @@ export class OpenFiles {
   readonly #files = new Map<number, OpenFile>();
   readonly #tree: HostTree;
   readonly #nodes: Nodes;
+  readonly #descriptors: Share;
   readonly #isReadOnly: boolean;
 
-  constructor(tree: HostTree, nodes: Nodes, isReadOnly: boolean) {
+  constructor(tree: HostTree, nodes: Nodes, descriptors: Share, isReadOnly: boolean) {
     this.#tree = tree;
     this.#nodes = nodes;
+    this.#descriptors = descriptors;
     this.#isReadOnly = isReadOnly;
   }
 
@@ -50,7 +51,7 @@ export class OpenFiles {
       if (!this.#nodes.isSame(node, stats.ino)) throw refusal("ESTALE");
       return this.openRegular(path, stats, flags & KEPT_FLAGS);
     });
-    this.#files.set(handle, { node, flags: flags & KEPT_FLAGS, file });
+    this.#add(handle, { node, flags: flags & KEPT_FLAGS, file });
   }
 
   /** `path` has to stay the same file, which `stats` describes. */
@@ -87,8 +88,8 @@ export class OpenFiles {
         );
       }
       const stats = await file.stat({ bigint: true });
-      const node = this.#nodes.idOf(parent, name, stats.ino);
-      this.#files.set(handle, { node, flags: kept, file });
+      const node = this.#nodes.idOf(parent, name, stats);
+      this.#add(handle, { node, flags: kept, file });
       return [node, stats];
     } catch (error) {
       await file?.close();
@@ -111,6 +112,7 @@ export class OpenFiles {
   async release(handle: number): Promise<void> {
     const { file } = this.#find(handle);
     this.#files.delete(handle);
+    this.#descriptors.add(-1);
     await file.close();
   }
 
@@ -129,8 +131,13 @@ export class OpenFiles {
     return found;
   }
 
+  #add(handle: number, file: OpenFile): void {
+    this.#files.set(handle, file);
+    this.#descriptors.add(1);
+  }
+
   #checkRoom(handle: number): void {
     if (this.#files.has(handle)) throw refusal("EBADF");
-    if (this.#files.size >= MAX_OPEN_FILES) throw refusal("ENFILE");
+    if (this.#descriptors.isFull()) throw refusal("ENFILE");
   }
 }

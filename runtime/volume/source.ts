@@ -18,7 +18,7 @@ export interface VolumeOptions {
   admitVolume?: ((volume: Volume) => void) | undefined;
 }
 
-/** A volume's folder or image, held open for one child. A later change of its path does not reach that. */
+/** A volume's folder or image, held open for the children of one fork. A later change of its path does not reach that. */
 export interface Source {
   volume: Required<Volume>;
   root: FileHandle;
@@ -26,17 +26,16 @@ export interface Source {
   stamp?: () => Promise<string>;
 }
 
-/** Each child's sources, with every volume after those that it is mounted in. */
-export async function openSources(options: VolumeOptions, n: number): Promise<Source[][]> {
+/** For a fork of `n` children. Every volume comes after those that it is mounted in. */
+export async function openSources(options: VolumeOptions, n: number): Promise<Source[]> {
   const { volumes = [], admitVolume } = options;
   const checked = checkVolumes(volumes).sort((a, b) => a.guest_path.length - b.guest_path.length);
-  const all: Source[][] = Array.from({ length: n }, () => []);
+  const sources: Source[] = [];
   try {
-    for (const sources of all)
-      for (const volume of checked) sources.push(await openSource(volume, n, admitVolume));
-    return all;
+    for (const volume of checked) sources.push(await openSource(volume, n, admitVolume));
+    return sources;
   } catch (error) {
-    await closeSources(all.flat());
+    await closeSources(sources);
     throw error;
   }
 }
@@ -47,7 +46,7 @@ export async function closeSources(sources: Source[]): Promise<void> {
 
 /** Throws what a fork of `n` children would throw for these volumes. */
 export async function trySources(options: VolumeOptions, n: number): Promise<void> {
-  await closeSources((await openSources(options, Math.min(n, 2))).flat());
+  await closeSources(await openSources(options, n));
 }
 
 function checkVolumes(volumes: Volume[]): Required<Volume>[] {
@@ -78,6 +77,12 @@ async function openSource(
   admit: VolumeOptions["admitVolume"],
 ): Promise<Source> {
   const named = await open(volume.host_path, O_PATH).catch((error) => {
+    if (hasErrno(error, "EACCES", "ELOOP", "ENAMETOOLONG"))
+      throw badSource(
+        volume,
+        `cannot be reached (${error.code})`,
+        "Check the folders and links on its path.",
+      );
     if (!hasErrno(error, "ENOENT", "ENOTDIR")) throw error;
     throw badSource(volume, "does not exist", "Make the folder first, or correct the path.");
   });

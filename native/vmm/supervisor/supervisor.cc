@@ -1,6 +1,7 @@
 #include "vmm/supervisor/supervisor.h"
 
 #include <sys/epoll.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include <algorithm>
@@ -90,7 +91,9 @@ class Supervisor {
   }
 
   void serve_runtime() {
-    runtime_.receive();
+    // The emulated host's port gives a page a read.
+    const int most_reads = place_ == Place::kEmulatedHost ? 64 : 1;
+    for (int reads = 0; reads < most_reads && runtime_.receive(); reads++) continue;
     while (std::optional<Frame> frame = runtime_.next()) {
       try {
         serve_request(*frame);
@@ -185,6 +188,9 @@ class Supervisor {
     auto limits = payload.next<Limits>();
     if (!zygotes_.contains(zygote_id)) fail("the snapshot's zygote has ended");
     auto [ours, theirs] = socket_pair();
+    // A volume's answer then arrives whole, and wakes the child once.
+    const int room = kMaxChildPayload;
+    setsockopt(ours.get(), SOL_SOCKET, SO_SNDBUF, &room, sizeof room);
     std::vector<Fd> fds;
     fds.push_back(std::move(theirs));
     fds.push_back(create_overlay(overlay_folder_));

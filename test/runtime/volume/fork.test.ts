@@ -2,6 +2,7 @@ import { mkdirSync, readdirSync, readlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, describe, expect, it } from "vitest";
 import { fletcher, hashInProbe, openInProbe } from "../../../bench/probe-volume.js";
+import { volumeOption } from "../../../cli/options/volume.js";
 import { askProbe } from "../../../runtime/bake/probe.js";
 import { rememberVolumes, withRemembered } from "../../../runtime/volume/remembered.js";
 import { forkd } from "../../support/cli.js";
@@ -38,7 +39,7 @@ describe("children of the probe guest", () => {
     const children = await engine.fork("probe", { n: 20, volumes });
     const read = async (child) => hashInProbe(child, await openInProbe(child, "file"));
     expect(await Promise.all(children.map(read))).toEqual(Array(20).fill(fletcher([data])));
-    expect(openInFolder()).toHaveLength(40);
+    expect(openInFolder()).toHaveLength(1 + 20);
     await Promise.all(children.map((child) => child.kill()));
     expect(openInFolder()).toEqual([]);
   });
@@ -67,18 +68,24 @@ describe("children of the probe guest", () => {
 
 describe("a mistake in -v is named before anything is fetched", () => {
   it.each([
-    [[`${folder}`], 2, "Write it as DIR:/PATH/IN/GUEST"],
-    [[`${folder}:data`], 2, "Write it as"],
-    [[`${folder}:/data:readonly`], 2, "with :ro or :rw"],
-    [[`${folder}/none:/data`], 1, "none does not exist"],
-    [[`${folder}/file:/data`], 1, "neither a folder nor an ext4 image"],
-    [[`${folder}://`], 1, "guest_path of volume 1 must not be /"],
-    [[`${folder}:/data/../proc`], 1, "must not hold .."],
-    [[`${folder}:/data`, `${folder}:/data/`], 1, "a guest path of their own"],
-  ])("%j", async (typed, code, message) => {
+    [[`${folder}`], "Write it as DIR:/PATH/IN/GUEST"],
+    [[`${folder}:data`], "Write it as"],
+    [[`${folder}:/data:readonly`], "with :ro or :rw"],
+    [[`${folder}/file:/data`], "neither a folder nor an ext4 image"],
+    [[`${folder}/${"x".repeat(300)}:/data`], "cannot be reached (ENAMETOOLONG)"],
+    [[`${folder}://`], "guest_path of volume 1 must not be /"],
+    [[`${folder}:/data/../proc`], "must not hold .."],
+    [[`${folder}:/data`, `${folder}:/data/`], "a guest path of their own"],
+  ])("%j", async (typed, message) => {
+    const fork = async () =>
+      engine.fork("missing", { volumes: typed.flatMap((each) => volumeOption().parseArg(each)) });
+    await expect(fork()).rejects.toThrow(message);
+  });
+
+  it("by the command", async () => {
     const env = { FORKD_HOME: home, FORKD_HUB_URL: "http://127.0.0.1:1" };
-    const result = await forkd(["fork", "--tag", "missing", ...typed.flatMap((each) => ["-v", each])], env);
-    expect([result.code, result.stderr]).toEqual([code, expect.stringContaining(message)]);
+    const result = await forkd(["fork", "--tag", "missing", "-v", `${folder}/none:/data`], env);
+    expect([result.code, result.stderr]).toEqual([1, expect.stringContaining("none does not exist")]);
   });
 });
 

@@ -32,6 +32,11 @@ async function shell(guest, command, options) {
   return `${stdout}${stderr}`.trim();
 }
 
+function pause(guest, tag) {
+  const finish = (snapshot) => engine.store.setTag(tag, snapshot).then(() => guest.kill());
+  return guest.capture({ finish }, async () => {});
+}
+
 const HELPERS = `
 import ctypes, errno, hashlib, mmap, os, threading, time
 def failure(call, *args):
@@ -96,6 +101,24 @@ set(outside), before, remounted, failure(open, "/work/sets/data", "w"), failure(
   expect(fs.readFileSync(join(sets, "data")).equals(data)).toBe(true);
 });
 
+it("keeps its volumes when its root kills all, and has a relay in sight only from the fifth on", async () => {
+  const many = [1, 2, 3, 4, 5].map((number) => ({ host_path: sets, guest_path: `/mnt/${number}` }));
+  await using guest = await fork("py-base", { volumes: many });
+  const script =
+    "wc -c </mnt/5/data; grep -l forkd-volume /proc/[0-9]*/comm | wc -l; kill -9 -1; wc -c </mnt/4/data";
+  expect(await shell(guest, script)).toBe(`${data.length}\n1\n${data.length}`);
+});
+
+it("runs on after a branch, whose child has the same file open in another folder", async () => {
+  const other = tempDir();
+  fs.writeFileSync(join(other, "shared"), "other\n");
+  await value(child, 'shared = open("/work/shared", "ab", 0); shared.write(b"before\\n")');
+  await child.branch("branched");
+  await using grandchild = await fork("branched", { volumes: [{ host_path: other, guest_path: "/work" }] });
+  for (const guest of [child, grandchild]) await value(guest, 'shared.write(b"after\\n")');
+  expect([read(work, "shared"), read(other, "shared")]).toEqual(["before\nafter\n", "other\nafter\n"]);
+});
+
 it("goes on writing over a pause, and loses the volumes in a fork that is not given them", async () => {
   const start = `
 os.chdir("/work/made"); counts = open("counts", "ab", 0); last = 10**9
@@ -105,8 +128,7 @@ def count():
         time.sleep(0.001)
 writer = threading.Thread(target=count); writer.start()`;
   await value(child, start);
-  const finish = (snapshot) => engine.store.setTag("paused", snapshot).then(() => child.kill());
-  await child.capture({ finish }, async () => {});
+  await pause(child, "paused");
   const stored = read(work, "made/counts").split("\n").length;
 
   const without = await fork("paused");
@@ -131,10 +153,16 @@ it("says why a volume cannot be mounted", async () => {
 });
 
 describeWithPeers(["mke2fs", "debugfs", "e2fsck"], "a disk image", () => {
-  it("is whole after its writer is killed, and then has many readers", async () => {
+  it("is whole after its writer is paused, resumed and killed, and then has many readers", async () => {
     const host_path = makeImage(sets, { flags: "-t ext4", size: "16M" });
-    const writer = await fork("py-base", { volumes: [{ host_path, guest_path: "/mnt/disk" }] });
-    expect(await shell(writer, "echo written >/mnt/disk/new; wc -c </mnt/disk/data")).toBe(`${data.length}`);
+    const disk = [{ host_path, guest_path: "/mnt/disk" }];
+    const first = await fork("py-base", { volumes: disk });
+    const begin =
+      'new = open("/mnt/disk/new", "wb", 0); new.write(b"writ"); len(open("/mnt/disk/data", "rb").read())';
+    expect(await value(first, begin)).toBe(`${data.length}`);
+    await pause(first, "writing");
+    const writer = await fork("writing", { volumes: disk });
+    await value(writer, 'new.write(b"ten\\n")');
     await writer.kill();
     execFileSync(findPeer("e2fsck"), ["-fn", host_path], { stdio: "pipe" });
     expect(debugfs(host_path, ["cat new"])).toContain("written");

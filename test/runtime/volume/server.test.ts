@@ -3,14 +3,18 @@ import * as fs from "node:fs";
 import { open } from "node:fs/promises";
 import { constants } from "node:os";
 import { join } from "node:path";
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
 import fc from "fast-check";
 import { beforeEach, describe, expect, it, onTestFinished } from "vitest";
 import { fuseRequest } from "../../../bench/probe-volume.js";
 import { Reader, u32, u64 } from "../../../runtime/monitor/wire.js";
+import { Budget, shareOfDescriptors } from "../../../runtime/volume/budget.js";
+import { FolderServer } from "../../../runtime/volume/folder-server.js";
 import { MAX_DATA, Opcode, ROOT_NODE as ROOT } from "../../../runtime/volume/fuse.js";
 import { O_PATH } from "../../../runtime/volume/host-tree.js";
+import { ImageServer } from "../../../runtime/volume/image-server.js";
 import { Nodes } from "../../../runtime/volume/nodes.js";
-import { VolumeServer } from "../../../runtime/volume/server.js";
 import { tempDir } from "../../support/temp.js";
 
 const { O_APPEND, O_RDWR, O_TRUNC, O_WRONLY } = fs.constants;
@@ -30,11 +34,15 @@ beforeEach(() => {
   fs.symlinkSync("../outside/file", join(inside, "to-file"));
 });
 
-/** Speaks to a server as a guest's kernel would, or as it would not. A refusal is thrown by its errno's name. */
 async function connect(options = {}) {
   const root = await open(inside, O_PATH);
-  const server = new VolumeServer(root, { isReadOnly: false, ...options });
+  const server = new FolderServer(root, { isReadOnly: false, descriptors: shareOfDescriptors(), ...options });
   onTestFinished(() => server.close().then(() => root.close()));
+  return speakTo(server);
+}
+
+/** As a guest's kernel would, or as it would not. A refusal is thrown by its errno's name. */
+function speakTo(server) {
   const ask = async (opcode, node, ...body) => {
     const answer = Buffer.concat(await server.answer(new Reader(fuseRequest(opcode, node, ...body))));
     if (answer.readInt32LE(4) !== 0) throw new Error(ERRNO_NAMES.get(-answer.readInt32LE(4)));
@@ -55,6 +63,12 @@ async function connect(options = {}) {
     read: async (handle) => String(await ask(Opcode.read, 0, range(handle, 0, 100))),
     write: (handle, data, flags) =>
       ask(Opcode.write, 0, range(handle, 0, data.length, flags), Buffer.from(data)),
+    async list(node, handle, first, size = 4096) {
+      const [answer, names] = [await ask(Opcode.readdir, node, range(handle, first, size)), []];
+      for (let at = 0; at < answer.length; at += 24 + Math.ceil(names.at(-1).length / 8) * 8)
+        names.push(answer.toString("latin1", at + 24, at + 24 + answer.readUInt32LE(at + 16)));
+      return names;
+    },
     truncate: (node) => change(node, 8, {}),
     chmod: (node, mode) => change(node, 1, { mode }),
     touch: (node) => change(node, 16 | 32, {}),
@@ -107,6 +121,33 @@ describe("a guest stays in its folder", () => {
     fs.renameSync(join(inside, "folder"), join(inside, "moved"));
     fs.renameSync(join(inside, "to-folder"), join(inside, "folder"));
     await expect(guest.open(file)).rejects.toThrow("ENOTDIR");
+  });
+
+  it("while a sibling swaps a folder with a symbolic link", async () => {
+    const [guest, sibling, before] = [await connect(), await connect(), stateOf(outside)];
+    const rename = (from, to) => sibling.ask(Opcode.rename, ROOT, u64(ROOT), text(from, to));
+    const [folder, outcomes] = [await guest.find("folder"), new Set()];
+    let isSwapping = true;
+    const attempts = async () => {
+      while (isSwapping) {
+        const attempt = guest
+          .create(folder, "file", O_RDWR)
+          .then((made) => guest.read(made.readUInt32LE(128)));
+        outcomes.add(await attempt.catch(({ message }) => message));
+      }
+    };
+    const done = attempts();
+    for (let round = 0; round < 50 || !outcomes.has("inside") || !outcomes.has("ENOTDIR"); round++) {
+      const away = round % 2 === 0 ? ["moved", "to-folder"] : ["to-folder", "moved"];
+      await rename("folder", away[0]);
+      await rename(away[1], "folder");
+      // So that the swaps do not fall into step with the attempts.
+      for (let count = round % 11; count > 0; count--) await sibling.find("folder");
+    }
+    isSwapping = false;
+    await done;
+    expect([...outcomes]).not.toContain("outside");
+    expect(stateOf(outside)).toBe(before);
   });
 
   it("when its snapshot's list has been forged", async () => {
@@ -209,11 +250,92 @@ it("a new server goes on with the open files of an old one, under their new name
   expect(await second.read(handle)).toBe("inside");
 });
 
-it("forgets the names that were used longest ago, but no mount point", () => {
-  let next = 2;
-  const nodes = new Nodes(() => next++, [["app", "cache"]], []);
-  const [old, cache] = [nodes.idOf(ROOT, "old", 1n), nodes.idOf(nodes.idOf(ROOT, "app", 2n), "cache", 3n)];
-  for (let count = 0; count < 30_000; count++) nodes.idOf(ROOT, `${count}`.padEnd(255), 4n);
-  expect(() => nodes.path(old)).toThrow("ESTALE");
-  expect(nodes.path(cache)).toEqual(["app", "cache"]);
+it("lists a folder in pieces, from any position, and misses nothing while its files are removed", async () => {
+  const guest = await connect();
+  const made = Array.from({ length: 300 }, (_, count) => `caf\xe9-${count}`);
+  const folder = (await guest.ask(Opcode.mkdir, ROOT, u64(0o755), text("many"))).readUInt32LE();
+  for (const name of made) fs.writeFileSync(Buffer.from(`${inside}/many/${name}`, "latin1"), "");
+  const first = await guest.list(folder, 7, 0);
+  expect(await guest.list(folder, 7, 50, 400)).toEqual(first.slice(50, 62));
+  expect(await guest.list(folder, 7, 20, 400)).toEqual(first.slice(20, 32));
+  expect(await guest.list(folder, 8, 2 ** 40)).toEqual([]);
+
+  const seen = [];
+  // It takes only a part of each answer, as a program with a small buffer does.
+  while (seen.length < made.length) {
+    const names = (await guest.list(folder, 9, 2 + seen.length)).slice(0, 70);
+    expect(names).not.toEqual([]);
+    seen.push(...names);
+    for (const name of names) await guest.ask(Opcode.unlink, folder, text(name));
+  }
+  expect(seen.sort()).toEqual(made.sort());
+});
+
+it("a disk image keeps its size and its mode, and a read-only one its bytes", async () => {
+  const path = join(inside, "folder/file");
+  const [image, { mode }] = [await open(path, "r+"), fs.statSync(path)];
+  onTestFinished(() => image.close());
+  const [writer, reader] = [false, true].map((isReadOnly) => speakTo(new ImageServer(image, isReadOnly)));
+  await writer.write(await writer.open(ROOT, O_RDWR | O_APPEND | O_TRUNC), "IN", O_APPEND);
+  await expect(writer.write(1, "too long")).rejects.toThrow("ENOSPC");
+  await expect(writer.truncate(ROOT)).rejects.toThrow("ENOSYS");
+  await expect(writer.chmod(ROOT, 0o777)).rejects.toThrow("ENOSYS");
+  await expect(reader.write(1, "x")).rejects.toThrow("EROFS");
+  expect([await reader.read(1), fs.statSync(path).mode]).toEqual(["INside", mode]);
+});
+
+describe("a guest cannot use up the host's", () => {
+  it("descriptors, even with others that try the same", async () => {
+    const budget = new Budget({ total: 300, least: 4, most: 80 });
+    const grab = async () => {
+      const guest = await connect({ descriptors: budget.share() });
+      const file = await guest.find("folder", "file");
+      for (let count = 0; ; count++) {
+        const error = await guest.open(file).then(
+          () => undefined,
+          ({ message }) => message,
+        );
+        if (error) return { guest, count, error };
+      }
+    };
+    const grabs = [];
+    while (grabs.length < 20) grabs.push(await grab());
+    expect(grabs.slice(0, 4).map(({ count }) => count)).toEqual([80, 60, 30, 15]);
+    expect(grabs.at(-1)).toMatchObject({ count: 4, error: "ENFILE" });
+    await expect(grabs[0].guest.list(ROOT, 1, 0)).rejects.toThrow("ENFILE");
+    await Promise.all(grabs.map(({ guest }) => guest.server.close()));
+    expect((await grab()).count).toBe(80);
+  });
+
+  it("memory, by padding the requests that carry its names", async () => {
+    setFlagsFromString("--expose-gc");
+    const collect = runInNewContext("gc");
+    const [guest, padding] = [await connect(), Buffer.alloc(MAX_DATA, "x")];
+    const used = () => {
+      collect();
+      return process.memoryUsage().heapUsed;
+    };
+    const before = used();
+    for (let count = 0; count < 100; count++)
+      await guest.ask(Opcode.mkdir, ROOT, u64(0o755), text(`a-name-that-is-long-${count}`), padding);
+    expect(used() - before).toBeLessThan(10 << 20);
+  });
+
+  it("memory, by its names, but keeps its mount points, open files and folders", () => {
+    let next = 2;
+    const memory = new Budget({ total: 100 << 20, least: 0, most: 1 << 20 }).share();
+    const [mountPoints, opened] = [[["app", "cache"]], []];
+    const nodes = new Nodes({ newId: () => next++, mountPoints, openNodes: () => opened, saved: [], memory });
+    const add = (parent, name, isFolder) =>
+      nodes.idOf(parent, name, { ino: 1n, isDirectory: () => isFolder });
+    const [old, working] = [add(ROOT, "old", false), add(ROOT, "working", true)];
+    const cache = add(add(ROOT, "app", true), "cache", true);
+    opened.push(add(add(ROOT, "logs", true), "log", false));
+    for (let count = 0; count < 5000; count++) add(ROOT, `file-${count}`, false);
+    expect(() => nodes.path(old)).toThrow("ESTALE");
+    expect(nodes.path(working)).toEqual(["working"]);
+    for (let count = 0; count < 5000; count++) add(ROOT, `folder-${count}`, true);
+    expect([cache, ...opened].map((id) => nodes.path(id).join("/"))).toEqual(["app/cache", "logs/log"]);
+    expect(nodes.save().length).toBeLessThan(3500);
+  });
 });

@@ -1,20 +1,19 @@
 import { type BigIntStats, constants } from "node:fs";
 import * as fs from "node:fs/promises";
-import { LRUCache } from "lru-cache";
-import { u32, WireError } from "../monitor/wire.js";
+import { type Reader, u32 } from "../monitor/wire.js";
+import type { Share } from "./budget.js";
 import * as fuse from "./fuse.js";
-import { checkName, Opcode, type Request, readNumber, readTexts, refusal } from "./fuse.js";
+import { checkName, Opcode, type Request, readNumber, readRange, readTexts, refusal } from "./fuse.js";
 import { HostTree } from "./host-tree.js";
 import { Nodes, type SavedNode } from "./nodes.js";
 import { OpenFiles, type SavedFile } from "./open-files.js";
+import { OpenFolders } from "./open-folders.js";
+import { readData } from "./read-buffers.js";
 
 const CHANGING: number[] = [
   ...[Opcode.setattr, Opcode.symlink, Opcode.mknod, Opcode.mkdir, Opcode.unlink, Opcode.rmdir],
   ...[Opcode.rename, Opcode.link, Opcode.write, Opcode.create],
 ];
-/** Of the folders that a guest is reading. One that has been dropped is listed again. */
-const KEPT_LISTINGS = 16;
-const FROM_PAGE_CACHE = 1;
 
 /** What lets another server go on where one left off. It names nothing on the host. */
 export interface ServerState {
@@ -25,45 +24,44 @@ export interface ServerState {
 
 export interface ServerOptions {
   isReadOnly: boolean;
+  /** The guest's, for all of its volumes. */
+  descriptors: Share;
   /** Where other volumes are mounted inside this one. */
   mountPoints?: string[][];
   /** As untrusted as the guest. */
   state?: ServerState | undefined;
 }
 
-/** Answers one guest's FUSE requests from a folder or a file of the host. It takes one at a time, and trusts none. */
-export class VolumeServer {
+/** Answers one guest's FUSE requests from a folder of the host. It takes one at a time, and trusts none. */
+export class FolderServer {
   readonly #tree: HostTree;
   readonly #nodes: Nodes;
   readonly #files: OpenFiles;
-  readonly #listings = new LRUCache<number, fuse.Listed[]>({ max: KEPT_LISTINGS });
+  readonly #folders: OpenFolders;
   readonly #isReadOnly: boolean;
   #nextId: number;
   #toReopen: SavedFile[];
 
   /** The caller closes `root`, after the server. */
-  constructor(root: fs.FileHandle, { isReadOnly, mountPoints = [], state }: ServerOptions) {
+  constructor(root: fs.FileHandle, { isReadOnly, descriptors, mountPoints = [], state }: ServerOptions) {
     this.#isReadOnly = isReadOnly;
     this.#nextId = state?.next_id ?? fuse.ROOT_NODE + 1;
     this.#toReopen = state?.files ?? [];
     this.#tree = new HostTree(root);
-    this.#nodes = new Nodes(() => this.#nextId++, mountPoints, state?.nodes ?? []);
-    this.#files = new OpenFiles(this.#tree, this.#nodes, isReadOnly);
+    this.#nodes = new Nodes({
+      newId: () => this.#nextId++,
+      mountPoints,
+      openNodes: () => this.#files.save().map(([, node]) => node),
+      saved: state?.nodes ?? [],
+    });
+    this.#files = new OpenFiles(this.#tree, this.#nodes, descriptors, isReadOnly);
+    this.#folders = new OpenFolders(this.#tree, this.#nodes, descriptors);
   }
 
-  /** Never rejects: a failure is an answer with an errno. */
-  async answer(message: Request["body"]): Promise<Buffer[]> {
+  async answer(message: Reader): Promise<Buffer[]> {
     for (const saved of this.#toReopen) await this.#files.open(...saved).catch(() => {});
     this.#toReopen = [];
-    try {
-      const request = fuse.readRequest(message);
-      if (this.#isReadOnly && CHANGING.includes(request.opcode)) throw refusal("EROFS");
-      return [fuse.answerHeader(0), ...((await this.#serve(request)) ?? [])];
-    } catch (error) {
-      const { errno = 0 } = (error instanceof WireError ? refusal("EINVAL") : error) as { errno?: number };
-      // The kernel takes no other number, and its caller would wait for ever.
-      return [fuse.answerHeader(errno < 0 && errno > -512 ? errno : refusal("EIO").errno)];
-    }
+    return fuse.answer(message, (request) => this.#serve(request));
   }
 
   save(): ServerState {
@@ -74,12 +72,14 @@ export class VolumeServer {
     };
   }
 
-  close(): Promise<void> {
-    return this.#files.close();
+  async close(): Promise<void> {
+    this.#nodes.clear();
+    await Promise.all([this.#files.close(), this.#folders.close()]);
   }
 
   async #serve(request: Request): Promise<Buffer[] | undefined> {
     const { node, body } = request;
+    if (this.#isReadOnly && CHANGING.includes(request.opcode)) throw refusal("EROFS");
     switch (request.opcode) {
       case Opcode.lookup:
         return this.#entry(request, checkName(readTexts(body)[0]));
@@ -95,12 +95,14 @@ export class VolumeServer {
         return fuse.statfsAnswer(await this.#tree.withFile([], (path) => fs.statfs(path, { bigint: true })));
       case Opcode.opendir:
         return fuse.openAnswer(this.#nextId++, "folder");
-      case Opcode.readdir:
-        return this.#list(request);
+      case Opcode.readdir: {
+        const [handle, first, size] = readRange(body);
+        return this.#folders.list(handle, node, first, size);
+      }
       case Opcode.releasedir:
-        return void this.#listings.delete(readNumber(body));
+        return void (await this.#folders.release(readNumber(body)));
       case Opcode.fsyncdir:
-        return void (await this.#withFolder(node, async (path) => {
+        return void (await this.#tree.withFolder(this.#nodes.path(node), async (path) => {
           const folder = await fs.open(path, constants.O_DIRECTORY);
           await folder.sync().finally(() => folder.close());
         }));
@@ -120,14 +122,14 @@ export class VolumeServer {
       }
       case Opcode.read: {
         const [handle, offset, size] = readRange(body);
-        const [file, data] = [this.#files.get(handle), Buffer.allocUnsafe(size)];
-        return [data.subarray(0, (await file.read(data, 0, size, offset)).bytesRead)];
+        return readData(this.#files.get(handle), offset, size);
       }
       case Opcode.write: {
-        const [handle, offset, size] = readRange(body);
-        const [kind, , flags] = [body.u32(), body.take(8), body.u32(), body.take(4)] as const;
-        const isAppend = Boolean(flags & constants.O_APPEND) && !(kind & FROM_PAGE_CACHE);
-        return [u32(await this.#files.write(handle, body.take(size), offset, isAppend)), u32(0)];
+        const { handle, offset, flags, data } = fuse.readWrite(body);
+        return [
+          u32(await this.#files.write(handle, data, offset, (flags & constants.O_APPEND) !== 0)),
+          u32(0),
+        ];
       }
       case Opcode.fsync:
         return void (await this.#files.get(readNumber(body)).sync());
@@ -160,12 +162,12 @@ export class VolumeServer {
         return this.#newEntry(request, name);
       }
       case Opcode.symlink: {
-        const [name = "", target = ""] = readTexts(body);
+        const [name, target] = readTexts(body);
         await this.#withName(node, name, (path) => fs.symlink(Buffer.from(target, "latin1"), path));
         return this.#newEntry(request, name);
       }
       case Opcode.link: {
-        const [old, [name = ""]] = [readNumber(body), readTexts(body)];
+        const [old, [name]] = [readNumber(body), readTexts(body)];
         await this.#tree.withName(this.#nodes.path(old), (from) =>
           this.#withName(node, name, (to) => fs.link(from, to)),
         );
@@ -173,14 +175,14 @@ export class VolumeServer {
       }
       case Opcode.unlink:
       case Opcode.rmdir: {
-        const [name = ""] = readTexts(body);
+        const [name] = readTexts(body);
         await this.#withName(node, name, (path) =>
           opcode === Opcode.rmdir ? fs.rmdir(path) : fs.unlink(path),
         );
         return void this.#nodes.remove(node, name);
       }
       case Opcode.rename: {
-        const [parent, [old = "", name = ""]] = [readNumber(body), readTexts(body)];
+        const [parent, [old, name]] = [readNumber(body), readTexts(body)];
         await this.#withName(node, old, (from) => this.#withName(parent, name, (to) => fs.rename(from, to)));
         return void this.#nodes.move({ parent: node, name: old }, { parent, name });
       }
@@ -192,7 +194,7 @@ export class VolumeServer {
 
   async #entry(request: Request, name: string): Promise<Buffer[]> {
     const stats = await this.#tree.stat([...this.#nodes.path(request.node), name]);
-    return fuse.entryAnswer(this.#nodes.idOf(request.node, name, stats.ino), stats, request);
+    return fuse.entryAnswer(this.#nodes.idOf(request.node, name, stats), stats, request);
   }
 
   /** The host may have given it the inode number of what had that name before. */
@@ -229,31 +231,7 @@ export class VolumeServer {
     await (open ? change(open) : this.#tree.withFile(this.#nodes.path(node), change));
   }
 
-  async #list({ node, body }: Request): Promise<Buffer[]> {
-    const [handle, first, size] = readRange(body);
-    const listing =
-      (first > 0 && this.#listings.get(handle)) ||
-      fuse.listingOf(
-        await this.#withFolder(node, (path) => fs.readdir(path, { withFileTypes: true, encoding: "buffer" })),
-      );
-    this.#listings.set(handle, listing);
-    return fuse.listingAnswer(listing, first, size);
-  }
-
   #withName<T>(parent: number, name: string, use: (path: Buffer) => Promise<T>): Promise<T> {
     return this.#tree.withName([...this.#nodes.path(parent), name], use);
   }
-
-  #withFolder<T>(node: number, use: (path: string) => Promise<T>): Promise<T> {
-    return this.#tree.withFile(this.#nodes.path(node), async (path) => {
-      if (!(await fs.stat(path)).isDirectory()) throw refusal("ENOTDIR");
-      return use(path);
-    });
-  }
-}
-
-function readRange(body: Request["body"]): [handle: number, offset: number, size: number] {
-  const [handle, offset, size] = [readNumber(body), readNumber(body), body.u32()];
-  if (size > fuse.MAX_DATA) throw refusal("EINVAL");
-  return [handle, offset, size];
 }
