@@ -1,4 +1,5 @@
-import type { Command } from "commander";
+import type { EventEmitter } from "node:events";
+import { type Command, Option } from "commander";
 
 /** Words that users of Docker and other tools try, and what does that job here. */
 const INSTEAD: Record<string, string> = {
@@ -25,8 +26,11 @@ const INSTEAD: Record<string, string> = {
   "volume volumes": "Give -v DIR:/PATH to `forkd fork` or `forkd spawn`.",
 };
 
-/** Other unknown commands get commander's guess at a typing mistake. */
+/** Also takes Docker's -v. Other unknown commands get commander's guess at a typing mistake. */
 export function explainNearMisses(program: Command): void {
+  program
+    .addOption(new Option("-v").hideHelp())
+    .on("option:v", () => (program as Command & EventEmitter).emit("option:version"));
   program.on("command:*", ([typed = ""]: string[]) => {
     const [, hint] = Object.entries(INSTEAD).find(([words]) => words.split(" ").includes(typed)) ?? [];
     if (hint) program.error(`error: unknown command '${typed}'\n${hint}`);

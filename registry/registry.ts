@@ -74,7 +74,8 @@ export class Registry {
 
   /** For a version that a user typed. If `error` says that it is missing, the result names those that exist. */
   async explainMissing(reference: Reference, error: unknown): Promise<unknown> {
-    if (!hasStatus(error, 404) || error.ociCodes.includes("NAME_UNKNOWN")) return error;
+    if (!hasStatus(error, 404)) return error;
+    if (hasStatus(error.cause, 404) && error.cause.ociCodes.includes("NAME_UNKNOWN")) return error;
     const versions = await this.#versionsOf(reference.repository).catch((): string[] => []);
     if (versions.length === 0 || versions.includes(reference.version)) return error;
     const name = formatReference({ ...reference, host: this.host });

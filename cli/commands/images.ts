@@ -21,6 +21,8 @@ export function define(command: Command): void {
       const tags = pattern === undefined ? all.tags : await matching(all.tags, pattern);
       if (flags.json) return printJson(tags.map(toJson));
       if (flags.quiet) return printLines(tags.map(({ tag }) => tag));
+      if (pattern !== undefined && tags.length === 0)
+        return printLine(`No snapshot matches ${pattern}. \`forkd images\` lists all ${all.tags.length}.`);
       printTable(
         ["TAG", "SIZE", "MEMORY", "CREATED", "ROOTFS", "STORED", "DEPTH", "STATUS"],
         tags.map(toRow),
