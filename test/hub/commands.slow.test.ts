@@ -89,6 +89,7 @@ it("sets a repository's README and rules, locks a tag, and collects", async () =
   );
   expect((await ok("gc --grace 0s --json")).json).toMatchObject({ tags: ["demo/app:v2"], freed_bytes: 8 });
   expect((await ok("usage --json")).json.stored_bytes).toBe(await hub.storedBytes());
+  expect((await ok("usage")).stdout).toMatch(/^Stored: \d.*\nWithout sharing: \d.*\n.*\nOWNER .*\ndemo /m);
 });
 
 it("exempts a repository from gc's rule, and removes a manifest by its digest", async () => {

@@ -7,9 +7,7 @@ import { type HubFlags, operate, withHubFlags } from "./shared.js";
 
 export function define(command: Command): void {
   withHubFlags(command)
-    .description(
-      "show the snapshots' total size, the space that they really take, and the largest namespaces",
-    )
+    .description("show how much is stored, what it would take without sharing, and the largest owners")
     .action((flags: HubFlags) => operate(flags, (s, hub) => s.getStorageFigures(hub, s.OPERATOR), print));
   addExamples(command, "forkd hub usage --data /var/lib/forkd-hub");
 }
@@ -17,18 +15,11 @@ export function define(command: Command): void {
 function print(figures: StorageFigures): void {
   const { repositories, tags, blobs, damaged_blobs, namespaces } = figures;
   printLine(`Repositories: ${repositories}, tags: ${tags}, blobs: ${blobs}, damaged: ${damaged_blobs}`);
-  const sizes = {
-    Logical: figures.logical_bytes,
-    stored: figures.stored_bytes,
-    uploading: figures.upload_bytes,
-  };
-  printLine(
-    Object.entries(sizes)
-      .map(([name, bytes]) => `${name}: ${formatBytes(bytes)}`)
-      .join(", "),
-  );
+  printLine(`Stored: ${formatBytes(figures.stored_bytes)}`);
+  printLine(`Without sharing: ${formatBytes(figures.logical_bytes)}`);
+  printLine(`Unfinished uploads: ${formatBytes(figures.upload_bytes)}`);
   printTable(
-    ["NAMESPACE", "USED", "QUOTA"],
+    ["OWNER", "USED", "QUOTA"],
     namespaces.map(({ name, used_bytes, quota_bytes }) => [
       name,
       formatBytes(used_bytes),

@@ -62,7 +62,7 @@ function Sharing({ figures }: { figures: StorageFigures }) {
       }
     >
       <ul class="costs">
-        {row("Logical", "if every snapshot were kept whole", logical_bytes)}
+        {row("Without sharing", "if every snapshot were kept whole", logical_bytes)}
         {row("Stored", "with each blob kept once", stored_bytes)}
         {unused_bytes > 0 && row("Unused", "in no snapshot; forkd hub gc removes it", unused_bytes)}
       </ul>
