@@ -5,11 +5,11 @@ export const CLI = packagePath("dist/bin/forkd.js");
 
 /**
  * Starts the built command line, through `wrapper` if there is one. The caller's own FORKD_* settings stay out,
- * but for the tool cache.
+ * but for the tool cache. So do its extra authorities, whose reading would double the time of most commands.
  */
 export function startForkd(args, env = {}, { wrapper = [], cli = CLI, ...options } = {}) {
   const inherited = Object.entries(process.env).filter(
-    ([name]) => !name.startsWith("FORKD_") || name === "FORKD_CACHE",
+    ([name]) => !/^FORKD_|^NODE_EXTRA_CA_CERTS$/.test(name) || name === "FORKD_CACHE",
   );
   const [program, ...rest] = [...wrapper, process.execPath, cli, ...args];
   return spawn(program, rest, {
