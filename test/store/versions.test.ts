@@ -99,7 +99,8 @@ it("keeps a version in a pack, and leaves it out of forkd 0.5's", async () => {
   }
 });
 
-it.skipIf(NO_RELEASE)("shares a store and its packs with release 1.0.0", async () => {
+it("shares a store and its packs with release 1.0.0", async ({ skip }) => {
+  skip(!!NO_RELEASE, NO_RELEASE);
   const [store, , snapshot] = await storeWith("base", "small:v1");
   await store.setTag("small:v1", snapshot, { bases: await basesOver(store, "base") });
   const { path } = await pack(store, snapshot, tempDir(), { tag: "small:v1" });
