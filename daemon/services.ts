@@ -22,8 +22,8 @@ import { branch } from "./snapshots/branch.js";
 import { Collector } from "./snapshots/collector.js";
 import { Snapshots } from "./snapshots/snapshots.js";
 import { Accounts } from "./users/accounts.js";
+import { FetchedSnapshots } from "./users/fetched-snapshots.js";
 import { branchToHub } from "./users/hub-snapshots.js";
-import { OwnedRecords } from "./users/owned-records.js";
 import { type QuotaLimits, Quotas } from "./users/quotas.js";
 import type { User } from "./users/user.js";
 
@@ -34,7 +34,7 @@ export interface ServiceOptions extends RuntimeOptions, FleetOptions, Partial<Da
   state?: string | undefined;
   /** For the running sandboxes that would be killed at their deadline. By default `kill`, and in a fleet `pause`. */
   onStop?: "kill" | "pause" | undefined;
-  /** The most that restored files may take, unless they are in use. By default only the disk bounds them. */
+  /** The most that unused restored files may take, and likewise users' snapshots. By default only the disk bounds them. */
   cacheSizeBytes?: number | undefined;
   /** What sandboxes may mount as volumes. By default nothing. */
   volumeRoots?: VolumeRoot[] | undefined;
@@ -56,7 +56,7 @@ export interface Services
   previews: { url: URL | undefined; arePublic: boolean };
   /** Undefined if the daemon has no users but its operator. */
   accounts: Accounts | undefined;
-  owned: OwnedRecords;
+  fetched: FetchedSnapshots;
   /** A user's branch goes to the hub. */
   branch(id: string, request: BranchRequest, caller?: User): Promise<SnapshotInfo>;
   volumeRoots: VolumeRoots;
@@ -77,10 +77,11 @@ export async function openServices(options: ServiceOptions = {}): Promise<Servic
     (await (await import("./fleet/open-fleet.js")).openFleet(fleetSettings, { engine, hub, log }));
   const db = node?.db ?? (await openStateFile(store, options.state));
   const noteGarbage = (): void => collector.noteGarbage();
+  const records = new Records(db, log, node?.member);
   const context: Context = {
     engine,
     log,
-    records: new Records(db, log, node?.member),
+    records,
     branchRecords: new BranchRecords(db),
     fleetBranches: node?.branches,
     states: node?.snapshots ?? statesInStore(store, log, noteGarbage),
@@ -94,7 +95,7 @@ export async function openServices(options: ServiceOptions = {}): Promise<Servic
       keepPausedMs: limit("keepPausedMs"),
       keepEndedMs: limit("keepEndedMs"),
     },
-    quotas: new Quotas(db, log, options),
+    quotas: new Quotas(db, records, log, options),
     hub,
     noteGarbage,
     checkWhole: (tag) => snapshots.checkWhole(tag),
@@ -102,7 +103,9 @@ export async function openServices(options: ServiceOptions = {}): Promise<Servic
   const sandboxes = new Sandboxes(context);
   const fleet = node?.assemble(context, sandboxes);
   const snapshots: Snapshots = new Snapshots(context, sandboxes);
-  const collector = new Collector(store, log, options.cacheSizeBytes);
+  const fetched = new FetchedSnapshots(store, hub.hub, () => sandboxes.all().map(({ record }) => record));
+  context.launcher.onUsersFetch = (reference) => fetched.noteUse(reference);
+  const collector = new Collector(store, log, fetched, options.cacheSizeBytes);
   try {
     await context.branchRecords.load(store);
     await collector.start();
@@ -118,7 +121,7 @@ export async function openServices(options: ServiceOptions = {}): Promise<Servic
       await fleet?.leave();
       await collector.stop();
       await engine.close();
-      await context.records.saveOrRetry();
+      await records.saveOrRetry();
       await db.close();
       if (fleet?.lostAtStop?.length) throw workLost(fleet.lostAtStop);
     });
@@ -130,7 +133,7 @@ export async function openServices(options: ServiceOptions = {}): Promise<Servic
     workspaces: new Workspaces(store, sandboxes),
     previews: { url: previewUrl, arePublic: options.publicPreviews ?? false },
     accounts: options.users && new Accounts(context.hub.hub),
-    owned: new OwnedRecords(db.read),
+    fetched,
     branch: async (id, request, caller) =>
       caller ? branchToHub(context, caller, sandboxes.get(id), request) : branch(services, id, request),
     close: () => (closing ??= close()),

@@ -9,7 +9,8 @@ export function pausedTag(id: string): string {
 }
 
 export function workspaceTag(name: string): string {
-  if (name.length <= MAX_PLAIN_NAME) return `ws-${name}-state`;
+  // A user's name has a dot, and at full length could spell the hashed form of another's.
+  if (name.length <= MAX_PLAIN_NAME - Number(name.includes("."))) return `ws-${name}-state`;
   return `ws-${name.slice(0, 42)}.${createHash("sha256").update(name).digest("hex").slice(0, 12)}-state`;
 }
 

@@ -87,8 +87,8 @@ async function simulate(database: string, nodes: number, platform: Platform) {
     database,
     `insert into fleet values ('bench/fleet', 0, 0, 0);
     insert into cpus values ${kinds.join()};
-    insert into nodes select ${node}, '', case when n % 8 < 2 then 0 else 1 + n * 7 % 900 end, (n % 2)::text, 0, 1e12
-      from ${each};
+    insert into nodes select ${node}, '', case when n % 8 < 2 then 0 else 1 + n * 7 % 900 end, (n % 2)::text, 0, 1e12,
+      100 from ${each};
     insert into node_tags select 'common', ${node}, 1 from ${each};
     insert into node_tags select 'rare', ${node}, 1 from ${each} where n % 10 = 5;
     insert into node_tags select 'other-' || (n + k) % 500, ${node}, 1 from ${each}, generate_series(1, 20) k;

@@ -1,13 +1,13 @@
 import type { Engine } from "../../runtime/engine.js";
 import { findSnapshot } from "../../runtime/find/find-snapshot.js";
 import { type BranchOptions, type BranchResult, resultOf, tagExists } from "../../runtime/vm/branch.js";
-import type { Vm } from "../../runtime/vm/vm.js";
 import type { SnapshotInfo } from "../../schemas/daemon-api.js";
 import type { Platform } from "../../schemas/platform.js";
 import type { WorkOptions } from "../../schemas/progress.js";
 import { localTagOf } from "../../schemas/reference.js";
 import type { Database } from "../../server/db/database.js";
 import type { Tables } from "../records/tables.js";
+import type { Launched } from "../sandboxes/launcher.js";
 import type { HubSnapshots } from "./hub-snapshots.js";
 import type { Membership } from "./membership.js";
 
@@ -63,7 +63,7 @@ export class FleetBranches {
 
   /** Resolves once every node can fork it. */
   take(
-    vm: Vm,
+    { vm, isEncrypted }: Launched,
     tag: string,
     options: BranchOptions,
     describe: (result: BranchResult) => SnapshotInfo,
@@ -72,7 +72,7 @@ export class FleetBranches {
     member.checkAvailable();
     const node = member.id;
     return vm.capture(options, async (capture) => {
-      const name = await snapshots.send(capture.snapshot);
+      const name = await snapshots.send(capture.snapshot, isEncrypted);
       try {
         await engine.store.setTag(snapshots.storeNameOf(name), capture.snapshot);
         const info = describe(resultOf(tag, capture));

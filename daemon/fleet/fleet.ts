@@ -45,6 +45,7 @@ export class Fleet {
     launcher.findBranch = async (tag) => (await branches.find(tag))?.snapshot;
     member.status = () => ({
       room: freemem() < MIN_FREE_BYTES ? 0 : launcher.room,
+      running: launcher.running,
       isDraining: this.moves.isDraining,
     });
     member.onLost = (reason) => {

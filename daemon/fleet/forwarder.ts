@@ -8,8 +8,9 @@ import https from "node:https";
 import { isIP, type Socket } from "node:net";
 import { pipeline } from "node:stream";
 import type { HttpBindings } from "@hono/node-server";
+import { isWebSocket } from "../../runtime/network/http/web-sockets.js";
 import { HttpError } from "../../server/errors.js";
-import { NO_ROOM_HEADER } from "./errors.js";
+import { LACKS_HEADER, type Lack } from "./errors.js";
 
 /** The node that a forwarded request is meant for. It proves nothing: each node checks the client's own credentials. */
 export const NODE_HEADER = "forkd-node";
@@ -18,7 +19,7 @@ export const HOPS_HEADER = "forkd-hops";
 /** The node has been chosen for a spawn or a resume, and is not to choose again. */
 export const PLACED_HEADER = "forkd-placed";
 
-const HOP_BY_HOP = ["connection", "keep-alive", "upgrade", "expect", "te", PLACED_HEADER];
+const HOP_BY_HOP = ["connection", "keep-alive", "upgrade", "expect", "te", "trailer", PLACED_HEADER];
 /** Shorter than a daemon keeps an idle connection, so that it never closes one that is about to be used. */
 const POOL = { keepAlive: true, timeout: 60_000 };
 const CONNECT_TIMEOUT_MS = 3000;
@@ -31,7 +32,8 @@ export interface Node {
 interface Options {
   /** In place of the request's own stream, which has been read. */
   body?: Buffer | undefined;
-  isPlaced?: boolean;
+  /** Marks the request as placed, and hears what the node lacks for it. */
+  onLack?: ((lack: Lack) => void) | undefined;
 }
 
 /** Passes requests to other nodes, and their answers back, as streams. */
@@ -61,7 +63,9 @@ export class Forwarder {
       throw error;
     });
     if (answer?.statusCode === 101) return true;
-    if (!answer || (options.isPlaced && answer.headers[NO_ROOM_HEADER])) {
+    const lack = options.onLack && (answer?.headers[LACKS_HEADER] as Lack | undefined);
+    if (lack) options.onLack?.(lack);
+    if (!answer || lack) {
       answer?.resume();
       incoming.unpipe(sent).resume();
       return false;
@@ -92,12 +96,12 @@ export class Forwarder {
     for (const agent of Object.values(this.#agents)) agent.destroy();
   }
 
-  #send(incoming: IncomingMessage, node: Node, { body, isPlaced }: Options): ClientRequest {
+  #send(incoming: IncomingMessage, node: Node, { body, onLack }: Options): ClientRequest {
     const { method, url: path, headers: given } = incoming;
     const headers: IncomingHttpHeaders = {
       ...endToEnd(given),
-      ...(given.upgrade && { connection: "upgrade", upgrade: given.upgrade }),
-      ...(isPlaced && { [PLACED_HEADER]: "1" }),
+      ...(isWebSocket(incoming) && { connection: "upgrade", upgrade: "websocket" }),
+      ...(onLack && { [PLACED_HEADER]: "1" }),
       [NODE_HEADER]: node.id,
       [HOPS_HEADER]: String(hopsOf(incoming) + 1),
     };
@@ -112,6 +116,8 @@ export class Forwarder {
       url.protocol === "https:"
         ? https.request(url, { method, path, headers, servername, agent: this.#agents.https })
         : http.request(url, { method, path, headers, agent: this.#agents.http });
+    // Before anything can throw: a request that fails with no listener ends the process.
+    sent.on("error", () => {});
     this.count++;
     this.#track(sent, node);
     if (body || !(given["transfer-encoding"] || Number(given["content-length"]))) sent.end(body);

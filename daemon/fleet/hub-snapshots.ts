@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { sql } from "kysely";
+import { type Kysely, sql } from "kysely";
 import pMap from "p-map";
 import { callHub } from "../../registry/call-hub.js";
 import { pushScope } from "../../registry/http/transport.js";
@@ -15,11 +15,11 @@ import type { Database } from "../../server/db/database.js";
 import type { Store } from "../../store/open-store.js";
 import { readPolicy, ruleForRepository } from "../../store/sign/policy.js";
 import type { Snapshot } from "../../store/snapshot.js";
-import { sendSnapshot } from "../../store/transfer/send-snapshot.js";
 import type { SandboxRecord } from "../records/record.js";
 import type { Tables } from "../records/tables.js";
 import type { States } from "../sandboxes/states.js";
 import type { Membership } from "./membership.js";
+import { upload } from "./upload.js";
 
 const DESCRIPTION = "The paused sandboxes and the branches of a fleet of daemons. They manage it themselves.";
 const PARALLEL_DELETES = 4;
@@ -88,42 +88,30 @@ export class HubSnapshots implements States {
     return storeName.startsWith(this.storeNameOf(`${this.repository}@`));
   }
 
-  put(_: SandboxRecord, snapshot: Snapshot): Promise<string> {
-    return this.send(snapshot);
+  put(_: SandboxRecord, snapshot: Snapshot, isEncrypted: boolean): Promise<string> {
+    return this.send(snapshot, isEncrypted);
   }
 
   /** The caller holds the snapshot, and has to `settle` the name that it gets. */
-  async send(snapshot: Snapshot): Promise<string> {
+  async send(snapshot: Snapshot, isEncrypted: boolean): Promise<string> {
     const { member, store, hub } = this.#parts;
     const { repository } = this;
-    const row = { name: `${repository}@${snapshot.digest}`, writer: member.id };
-    const send = async (registry: Registry): Promise<void> => {
-      const path = `repositories/${repository}`;
-      const found = await callHub(registry, { method: "GET", path, answer: repositorySchema }).catch(
-        (error) => (hasStatus(error, 404) ? undefined : Promise.reject(error)),
-      );
-      if (found?.visibility === "public") {
-        throw new ForkdError(
-          "FORKD_HUB_REFUSED",
-          `${repository} is public, and would show a sandbox to all`,
-          {
-            hint: "Make it private again.",
-          },
-        );
-      }
-      const reference = { host: registry.host, repository, version: snapshot.digest };
-      await sendSnapshot(store, snapshot, registry, reference, { headers: {} });
-    };
+    const row = { name: "", writer: member.id };
     // First, so that it is collected even if this node dies.
-    await member.write((tx) =>
-      tx
-        .insertInto("hub_snapshots")
-        .values(row)
-        .onConflict((old) => old.column("name").doUpdateSet(row))
-        .execute(),
-    );
-    await withRegistry(undefined, hub, send).catch((error) => {
-      this.settle(row.name);
+    const byDigest = async (digest: string): Promise<void> => {
+      row.name = `${repository}@${digest}`;
+      const insert = (tx: Kysely<Tables>): Promise<unknown> =>
+        tx
+          .insertInto("hub_snapshots")
+          .values(row)
+          .onConflict((old) => old.column("name").doUpdateSet(row))
+          .execute();
+      await member.write(insert, row.writer);
+    };
+    await withRegistry(undefined, hub, (registry) =>
+      upload({ store, registry, repository, snapshot, isEncrypted, byDigest }),
+    ).catch((error) => {
+      if (row.name) this.settle(row.name);
       throw error;
     });
     return row.name;

@@ -10,6 +10,7 @@ import { fromRow, writeRecords } from "../records/rows.js";
 import type { Tables } from "../records/tables.js";
 import { nameInUse } from "../sandboxes/errors.js";
 import { databaseUnavailable, unavailable } from "./errors.js";
+import { Lease } from "./lease.js";
 import type { FleetDatabase, FleetSettings } from "./settings.js";
 
 // These two go past the lock that writes take, so that a node which hangs while it holds that silences no other.
@@ -19,11 +20,13 @@ const TICK = `
   update fleet set clock = clock + least(greatest(${NOW} - ticked_at_ms, 0), ?), ticked_at_ms = ${NOW}
   where abs(${NOW} - ticked_at_ms) >= ? returning clock`;
 const BEAT = `
-  update nodes set expires = (select clock from fleet) + ?, room = ?, draining = ? where id = ? returning id`;
+  update nodes set expires = (select clock from fleet) + ?, room = ?, running = ?, draining = ?
+  where id = ? returning id`;
 
 /** What a node tells the others with each heartbeat. */
 export interface Status {
   room: number;
+  running: number;
   isDraining: boolean;
 }
 
@@ -39,12 +42,13 @@ export class Membership implements Member {
   isReachable = true;
   /** How long a write waits for the database before the node gives itself up. */
   maxOutageMs = Infinity;
-  status: () => Status = () => ({ room: 0, isDraining: false });
+  status: () => Status = () => ({ room: 0, running: 0, isDraining: false });
   /** Is called before any write of the old node fails. */
   onLost: (reason: ForkdError) => void = () => {};
   readonly #db: FleetDatabase;
   readonly #settings: FleetSettings;
   readonly #log: Logger;
+  readonly #lease: Lease;
   #waitingWrites = 0;
   #beating: Promise<boolean> | undefined;
   /** When the last heartbeat that has ended was begun. */
@@ -54,6 +58,7 @@ export class Membership implements Member {
     this.#db = db;
     this.#settings = settings;
     this.#log = log;
+    this.#lease = new Lease(settings.timeoutMs);
   }
 
   get isAvailable(): boolean {
@@ -65,17 +70,18 @@ export class Membership implements Member {
   }
 
   async join(): Promise<void> {
-    const { id, url } = this;
+    const [{ id, url }, startMs] = [this, performance.now()];
     await this.#db.write(async (tx) => {
       const { clock } = await tx.selectFrom("fleet").select("clock").executeTakeFirstOrThrow();
       const expires = clock + this.#settings.timeoutMs;
       await tx
         .insertInto("nodes")
-        .values({ id, url, room: 0, cpu: "", draining: 0, expires })
+        .values({ id, url, room: 0, running: 0, cpu: "", draining: 0, expires })
         .onConflict((row) => row.column("id").doUpdateSet({ expires }))
         .execute();
     });
     this.isJoined = true;
+    this.#lease.renew(startMs);
     this.#log.info({ node: id, url }, "joined the fleet");
   }
 
@@ -89,8 +95,12 @@ export class Membership implements Member {
 
   /** A node that has stood still may have been given up meanwhile. It finds out before it serves a sandbox. */
   async confirm(): Promise<void> {
-    const isOverdue = (): boolean => performance.now() - this.#checkedAtMs > this.#settings.timeoutMs * 0.8;
+    const isOverdue = (): boolean => performance.now() - this.#checkedAtMs > this.#lease.lengthMs;
     for (let tries = 0; tries < 2 && this.isJoined && isOverdue(); tries++) await this.beat();
+  }
+
+  whileLeased<T>(work: (signal: AbortSignal) => Promise<T>): Promise<T> {
+    return this.#lease.during(work, databaseUnavailable);
   }
 
   async read<T>(query: () => Promise<T>): Promise<T> {
@@ -103,7 +113,8 @@ export class Membership implements Member {
   /** `work` is run again after an outage, even if it was committed. Rejects if `node` has been given up. */
   async write<T>(work: (tx: Kysely<Tables>) => Promise<T>, node = this.id): Promise<T> {
     const fenced = async (tx: Kysely<Tables>): Promise<[T] | undefined> => {
-      const update = tx.updateTable("nodes").set({ room: this.status().room }).where("id", "=", node);
+      const { room, running } = this.status();
+      const update = tx.updateTable("nodes").set({ room, running }).where("id", "=", node);
       return (await update.executeTakeFirst()).numUpdatedRows > 0 ? [await work(tx)] : undefined;
     };
     const startMs = performance.now();
@@ -159,9 +170,10 @@ export class Membership implements Member {
     try {
       const ticks = await this.#db.heartbeat(TICK, [2 * beatMs, Math.floor(beatMs / 2)]);
       if (this.isJoined) {
-        const { room, isDraining } = this.status();
-        const rows = await this.#db.heartbeat(BEAT, [timeoutMs, room, Number(isDraining), node]);
+        const { room, running, isDraining } = this.status();
+        const rows = await this.#db.heartbeat(BEAT, [timeoutMs, room, running, Number(isDraining), node]);
         if (rows.length === 0) this.lose(node);
+        else this.#lease.renew(startMs);
       }
       if (!this.isReachable) this.#log.info("the fleet's database is available again");
       this.isReachable = true;

@@ -3,6 +3,7 @@ import pMap from "p-map";
 import type { DrainResult } from "../../schemas/daemon-api.js";
 import { ANY_NODE, type SandboxRecord } from "../records/record.js";
 import { fromRow } from "../records/rows.js";
+import type { Tables } from "../records/tables.js";
 import type { Sandbox } from "../sandboxes/sandbox.js";
 import type { FleetParts } from "./parts.js";
 
@@ -55,14 +56,19 @@ export class Moves {
     }
   }
 
+  /** As far as this node knows. */
+  canResume({ vm, settings }: SandboxRecord): boolean {
+    const { member, offer, launcher } = this.#parts;
+    return member.status().room > 0 && launcher.hasVolumes(settings) && (!vm || offer.fits(vm.platform));
+  }
+
   /** Resumes here a sandbox that a drain has paused, if this node can. Resolves to whether it did. */
-  async tryResume({ id, vm }: SandboxRecord): Promise<boolean> {
-    const { member, offer, claims } = this.#parts;
-    if (member.status().room < 1) return false;
-    if (vm) await offer.learnCpu(vm.platform.guest);
-    if (vm && !offer.fits(vm.platform)) return false;
+  async tryResume(record: SandboxRecord): Promise<boolean> {
+    const { offer, claims } = this.#parts;
+    if (record.vm && this.canResume(record)) await offer.learnCpu(record.vm.platform.guest);
+    if (!this.canResume(record)) return false;
     let isRunning = false;
-    await claims.claim(id, async (sandbox) => {
+    await claims.claim(record.id, async (sandbox) => {
       await sandbox.onDaemonStart();
       isRunning = sandbox.isRunning;
     });
@@ -109,18 +115,17 @@ export class Moves {
     const { db, member, nodes, settings } = this.#parts;
     const [ids, names] = [records.map(({ id }) => id), records.flatMap(({ name }) => name ?? [])];
     // A workspace's sandbox has a new id by now.
-    const query = `select id, state, details::json ->> 'remaining_ms' is not null as is_waiting from sandboxes
-      where (id = any(?) or name = any(?)) and state in ('paused', 'resuming')`;
+    const query = `select * from sandboxes where (id = any(?) or name = any(?)) and state in ('paused', 'resuming')`;
     let paused = ids;
     for (let progressAtMs = performance.now(); paused.length > 0; await sleep(POLL_MS)) {
       try {
-        type Row = { id: string; state: string; is_waiting: boolean };
-        const rows = await member.read(() => db.readPrepared<Row>(query, [ids, names]));
+        const read = () => db.readPrepared<Tables["sandboxes"]>(query, [ids, names]);
+        const rows = (await member.read(read)).map(fromRow);
         if (rows.length < paused.length) progressAtMs = performance.now();
         paused = rows.map(({ id }) => id);
         const hasRoom = (await nodes.list()).some(({ status, room }) => status === "ready" && room > 0);
         const isUnderWay = rows.some(
-          ({ state, is_waiting }) => state === "resuming" || (is_waiting && hasRoom),
+          ({ state, remaining_ms }) => state === "resuming" || (remaining_ms !== undefined && hasRoom),
         );
         if (!isUnderWay || performance.now() - progressAtMs > settings.timeoutMs) break;
       } catch {

@@ -20,6 +20,9 @@ import type { FleetBranches } from "./branches.js";
 import type { HubSnapshots } from "./hub-snapshots.js";
 import type { Need } from "./placement.js";
 
+/** A spawn that a crowded node could take waits no longer for the hub. */
+const HUB_TIMEOUT_MS = 3000;
+
 /** Works out what a spawn or a resume asks of a node. A name that is wrong is left for that node to refuse. */
 export class Needs {
   readonly #hub: RegistryOptions;
@@ -85,7 +88,8 @@ export class Needs {
 
   #platformsOf({ repository, version }: Reference): Promise<Platform[]> {
     const env = { ...process.env, FORKD_RETRIES: "0" };
-    return withRegistry(undefined, { ...this.#hub, env, failFast: true }, async (registry) => {
+    const options = { ...this.#hub, env, failFast: true, signal: AbortSignal.timeout(HUB_TIMEOUT_MS) };
+    return withRegistry(undefined, options, async (registry) => {
       const top = await registry.getManifest(repository, version);
       const entries = readPlatformIndex(top.bytes)?.map(({ digest }) =>
         registry.getManifest(repository, digest),

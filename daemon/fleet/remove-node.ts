@@ -29,7 +29,8 @@ export async function removeNode(
     // No request has reached the VM that it may have started, and its node can never commit that.
     if (record.state === "resuming")
       return [advance(record, { state: "paused" }, `not resumed: ${reason.message}`)];
-    return endOf(record, reason, { keepEndedMs });
+    // A workspace whose drain was cut short has only an older pause, which its owner has to ask for.
+    return endOf({ ...record, remaining_ms: undefined }, reason, { keepEndedMs });
   };
   const held = tx.selectFrom("sandboxes").selectAll().where("node", "=", id).where("state", "<>", "ended");
   const settled = (await held.execute()).map(fromRow).flatMap(settle);

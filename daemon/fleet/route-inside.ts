@@ -1,8 +1,11 @@
 import type { HonoRequest, MiddlewareHandler } from "hono";
 import pLimit from "p-limit";
 import { proofOf } from "../e2b/access.js";
+import { type SandboxRecord, WHOLE_ID } from "../records/record.js";
+import { unavailable } from "./errors.js";
 import type { Fleet } from "./fleet.js";
 
+const MAX_SEARCHES = 64;
 const NAMES_IT_IN_THE_PATH = /^\/(v\d|sandboxes|snapshots|templates|volumes)(\/|$)/;
 
 /**
@@ -12,14 +15,22 @@ const NAMES_IT_IN_THE_PATH = /^\/(v\d|sandboxes|snapshots|templates|volumes)(\/|
 export function routeInside({ router, parts: { sandboxes, records } }: Fleet): MiddlewareHandler {
   // Anyone can ask for this search, so it never takes more than one connection.
   const inTurn = pLimit(1);
+  const search = (isProven: (record: SandboxRecord) => boolean): Promise<SandboxRecord | undefined> => {
+    if (inTurn.pendingCount >= MAX_SEARCHES) throw unavailable("too many requests name no sandbox");
+    return inTurn(async () => (await records.listEverywhere()).find(isProven));
+  };
   return async (c, next) => {
     let id = idOf(c.req);
-    if (id === undefined && isProvenOnly(c.req)) {
+    if (id === undefined ? isProvenOnly(c.req) : !WHOLE_ID.test(id)) {
+      // A name or the start of an id can be guessed, so it counts only with the sandbox's token.
       const isProven = proofOf(c, true);
-      const search = async () => (await records.listEverywhere()).find(isProven);
-      id = (sandboxes.list().find(isProven) ?? (await inTurn(search)))?.id;
+      const found =
+        id === undefined
+          ? (sandboxes.list().find(isProven) ?? (await search(isProven)))
+          : (await sandboxes.lookUp(id.slice(0, 200))).find(isProven);
+      id = found?.id;
     }
-    return id === undefined ? next() : router.toSandbox(c, next, id.slice(0, 200));
+    return id === undefined ? next() : router.intoSandbox(c, next, id);
   };
 }
 

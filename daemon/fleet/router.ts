@@ -1,19 +1,18 @@
 import { json } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { HttpBindings } from "@hono/node-server";
-import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
-import type { Context, Next } from "hono";
+import type { Next } from "hono";
 import { LRUCache } from "lru-cache";
 import pMap from "p-map";
 import { HttpError } from "../../server/errors.js";
-import { allowSilence } from "../../server/messages.js";
-import { ANY_NODE, ID_PREFIX, NO_NODE, type SandboxRecord } from "../records/record.js";
-import { ambiguous, NoRoom } from "../sandboxes/errors.js";
+import { ANY_NODE, ID_PREFIX, NO_NODE, type SandboxRecord, WHOLE_ID } from "../records/record.js";
+import { ambiguous } from "../sandboxes/errors.js";
 import type { Sandbox } from "../sandboxes/sandbox.js";
+import { type Call, isPlaced, relay, replaceAnswer } from "./call.js";
 import { noRoom, unavailable } from "./errors.js";
-import { hopsOf, NODE_HEADER, type Node, PLACED_HEADER } from "./forwarder.js";
+import { hopsOf, NODE_HEADER, type Node } from "./forwarder.js";
 import type { Moves } from "./moves.js";
 import type { FleetParts } from "./parts.js";
+import { place, throwIfLacking } from "./place.js";
 import type { Need } from "./placement.js";
 import { changesStore, intentOf, readBody, readSpawn, type Spawn, workspaceOf } from "./read-request.js";
 
@@ -22,8 +21,6 @@ const MAX_HOPS = 4;
 const POLL_MS = 50;
 const PARALLEL_NODES = 16;
 
-// biome-ignore lint/suspicious/noExplicitAny: each face has variables of its own, and all have `sandboxId`.
-type Call = Context<{ Bindings: HttpBindings; Variables: any }>;
 type Whereabouts = Pick<SandboxRecord, "id" | "node"> & Partial<SandboxRecord>;
 
 /** Middleware that takes each request to the node where it has to run. The handlers then know only their own node. */
@@ -43,7 +40,7 @@ export class Router {
     const { member, offer } = this.#parts;
     const route = `${c.req.method} ${c.req.path}`;
     const typed = c.var.sandboxId ?? c.var.ownParams?.name ?? workspaceOf(c.req.path);
-    if (typed) return this.toSandbox(c, next, typed);
+    if (typed) return this.#toSandbox(c, next, typed);
     const spawn = await readSpawn(c);
     if (spawn) return this.#spawn(c, next, spawn);
     if (route === "POST /v1/drain") return this.#toNode(c, next, c.req.query("node"));
@@ -53,27 +50,53 @@ export class Router {
     if (changesStore(c.req) && member.isAvailable) await offer.publish().catch(() => {});
   }
 
-  /** For a request about one sandbox. If there is none, the handlers say so. */
-  async toSandbox(c: Call, next: Next, typed: string): Promise<void> {
+  /** Of a sandbox that was last seen running on another node. It needs no database. */
+  ownerOf(id: string): string | undefined {
+    const last = this.#lastSeen.peek(id);
+    return last?.id === id ? last.owner : undefined;
+  }
+
+  /**
+   * For a request whose credential only the sandbox's own node can check, and that is of no use to a paused one.
+   * Anyone may send it, so it gets no further with less than a whole id.
+   */
+  intoSandbox(c: Call, next: Next, id: string): Promise<void> {
+    return WHOLE_ID.test(id) ? this.#toSandbox(c, next, id, { mustRun: true }) : next();
+  }
+
+  /** If there is no such sandbox, the handlers say so. */
+  async #toSandbox(c: Call, next: Next, typed: string, { mustRun = false } = {}): Promise<void> {
     const { member, sandboxes, claims, settings } = this.#parts;
     const serve = async (): Promise<void> => {
       await next();
-      if (isPlaced(c)) throwIfNoRoom(c, 1);
+      if (isPlaced(c)) throwIfLacking(c, 1);
     };
     await this.#checkAddressee(c);
-    for (const startMs = performance.now(); performance.now() - startMs < settings.timeoutMs; ) {
+    const startMs = performance.now();
+    for (let waitedMs = 0; waitedMs < settings.timeoutMs; waitedMs = performance.now() - startMs) {
       const found = sandboxes.exactly(typed)?.record ?? (await this.#locate(typed));
-      if (!found) return next();
+      if (!found || (mustRun && found.state === "paused" && !isWaiting(found as SandboxRecord)))
+        return next();
       if (c.var.sandboxId) c.set("sandboxId", found.id);
       const own = sandboxes.exactly(found.id);
-      const leaving = own && claims.leaving(own);
-      if (leaving) return leaving.then(() => this.toSandbox(c, next, typed));
-      if (own && !isWaiting(own.record)) return claims.use(own, serve);
-      if (![NO_NODE, ANY_NODE, member.id].includes(found.node)) return this.#toHolder(c, found);
-      if (found.state === "paused" && (await this.#tryPaused(c, found as SandboxRecord, serve))) return;
+      const move = own && (claims.leaving(own) ?? (isArriving(own.record) && own.settled()));
+      if (move) return move.then(() => this.#toSandbox(c, next, typed, { mustRun }));
+      if (own && this.#hasToMove(c, own.record)) await claims.releasePaused({ among: [own] });
+      else if (own && !isWaiting(own.record)) return claims.use(own, serve);
+      else if (![NO_NODE, ANY_NODE, member.id].includes(found.node)) return this.#toHolder(c, found);
+      else if (found.state === "paused") {
+        const isOverdue = waitedMs > settings.timeoutMs / 2;
+        if (await this.#tryPaused(c, found as SandboxRecord, serve, isOverdue)) return;
+      }
       await sleep(POLL_MS);
     }
     throw unavailable(`the sandbox ${typed} is on its way to another node`);
+  }
+
+  /** Another request has claimed the record for this node, which must not decide where it resumes. */
+  #hasToMove(c: Call, record: SandboxRecord): boolean {
+    if (record.state !== "paused" || intentOf(c.req) !== "resume" || isPlaced(c)) return false;
+    return !this.#moves.canResume(record);
   }
 
   /** Resolves to whether the request has been answered. If not, the record has changed, or soon will. */
@@ -81,50 +104,36 @@ export class Router {
     c: Call,
     record: SandboxRecord,
     serve: (sandbox: Sandbox) => Promise<void>,
+    isOverdue: boolean,
   ): Promise<boolean> {
-    const { claims, needs } = this.#parts;
+    const { member, claims, needs } = this.#parts;
     const intent = intentOf(c.req);
-    if (isWaiting(record) && intent !== "kill") {
-      // Its client never paused it, and must not find it paused.
+    // Its client never paused it, and must not find it paused. But no node may have its CPU or its volumes.
+    if (isWaiting(record) && intent !== "kill" && (intent === "use" || !(isOverdue || isPlaced(c)))) {
       if (await this.#moves.tryResume(record)) return false;
       if (await this.#hasRoom(await needs.ofResume(record))) return false;
       if (intent !== "look") throw noRoom(1);
     }
     const here = (): Promise<boolean> => claims.claim(record.id, serve);
-    if (intent !== "resume" || isPlaced(c)) return here();
+    if (intent !== "resume") return here();
+    if (isPlaced(c)) return member.status().room > 0 ? here() : Promise.reject(noRoom(1));
     await readBody(c);
-    return this.#place(c, await needs.ofResume(record), here);
+    return place(c, this.#parts, await needs.ofResume(record), here);
   }
 
   async #spawn(c: Call, next: Next, { names, ...options }: Spawn): Promise<void> {
     const { member, needs, offer } = this.#parts;
     await this.#checkAddressee(c);
-    if (isPlaced(c)) return next().then(() => throwIfNoRoom(c, options.n));
+    if (isPlaced(c)) {
+      if (member.status().room < options.n) throw noRoom(options.n);
+      return next().then(() => throwIfLacking(c, options.n));
+    }
     member.checkAvailable();
     const { caller } = c.var;
     if (!caller) await offer.publishIfNew(names);
     const need = await (caller ? needs.ofUser(caller, names, options.n) : needs.ofSpawn(names, options));
     if (!need) return next();
-    await this.#place(c, need, () => next().then(() => true));
-  }
-
-  /** Tries one node after another. Resolves to what `here` gives, or to true once another node has answered. */
-  async #place(c: Call, need: Need, here: () => Promise<boolean>): Promise<boolean> {
-    const { member, placement, launcher } = this.#parts;
-    member.checkAvailable();
-    const [candidates, tried] = [placement.candidates(need), new Set<string>()];
-    for (;;) {
-      const { done, value: node } = await member.read(() => candidates.next());
-      if (done) throw noRoom(need.n);
-      if (tried.has(node.id)) continue;
-      tried.add(node.id);
-      if (node.id !== member.id) {
-        if (await this.#relay(c, node, { isPlaced: true })) return true;
-      } else if (launcher.room >= need.n) {
-        const isAnswered = await here();
-        if (!isNoRoom(c)) return isAnswered;
-      }
-    }
+    await place(c, this.#parts, need, () => next().then(() => true));
   }
 
   async #hasRoom(need: Need): Promise<boolean> {
@@ -160,7 +169,7 @@ export class Router {
     if (found.length > 1) throw ambiguous(typed, found);
     const [record] = found;
     if (record?.state === "running" && record.node !== member.id)
-      this.#lastSeen.set(typed, { id: record.id, node: record.node });
+      this.#lastSeen.set(typed, { id: record.id, node: record.node, owner: record.owner });
     else this.#lastSeen.delete(typed);
     if (record) return record;
     const [ended] = await records.listEnded(1, ID_PREFIX.test(typed) ? { idPrefix: typed } : { name: typed });
@@ -170,7 +179,7 @@ export class Router {
 
   async #toHolder(c: Call, { node }: Whereabouts): Promise<void> {
     const holder = hopsOf(c.env.incoming) < MAX_HOPS ? await this.#parts.nodes.find(node) : undefined;
-    if (!(holder && (await this.#relay(c, holder)))) throw this.#silentNode();
+    if (!(holder && (await relay(c, this.#parts.forwarder, holder)))) throw this.#silentNode();
   }
 
   async #toNode(c: Call, next: Next, id: string | undefined): Promise<void> {
@@ -178,16 +187,7 @@ export class Router {
     if (id === undefined || id === member.id) return next();
     const node = /^[\w-]+$/.test(id) && hopsOf(c.env.incoming) === 0 ? await nodes.find(id) : undefined;
     if (!node) throw new HttpError(404, `there is no node ${id}`, { hint: "`forkd nodes` lists them." });
-    if (!(await this.#relay(c, node))) throw unavailable(`the node ${id} does not answer`);
-  }
-
-  /** Resolves to whether the node has answered. */
-  async #relay(c: Call, node: Node, { isPlaced = false } = {}): Promise<boolean> {
-    allowSilence(c);
-    if (!(await this.#parts.forwarder.relay(c.env, node, { body: c.get("wholeBody"), isPlaced })))
-      return false;
-    replaceAnswer(c, RESPONSE_ALREADY_SENT);
-    return true;
+    if (!(await relay(c, this.#parts.forwarder, node))) throw unavailable(`the node ${id} does not answer`);
   }
 
   /** Only its own node can measure a sandbox. One that does not answer is left out. */
@@ -205,26 +205,12 @@ export class Router {
   }
 }
 
-function isPlaced(c: Call): boolean {
-  return c.req.header(PLACED_HEADER) !== undefined && c.req.header(NODE_HEADER) !== undefined;
+/** A drain has paused it, and this node is resuming it. */
+function isArriving({ state, remaining_ms }: SandboxRecord): boolean {
+  return state === "resuming" && remaining_ms !== undefined;
 }
 
 /** A drain has paused it, and no node has begun to resume it. */
 function isWaiting({ state, remaining_ms }: SandboxRecord): boolean {
   return state === "paused" && remaining_ms !== undefined;
-}
-
-/** Whether this node's handler has found that its room was gone. */
-function isNoRoom({ error, env }: Call): boolean {
-  return (error instanceof NoRoom || error?.cause instanceof NoRoom) && !env.outgoing.headersSent;
-}
-
-function throwIfNoRoom(c: Call, n: number): void {
-  if (isNoRoom(c)) throw noRoom(n);
-}
-
-/** Hono would copy the headers of the earlier answer into the new one. */
-function replaceAnswer(c: Call, answer: Response): void {
-  c.res = undefined;
-  c.res = answer;
 }

@@ -3,12 +3,14 @@ import { type Headers, headersOf } from "../../runtime/network/http/relay.js";
 import { isGeneratedSecret } from "../../schemas/hub-api/accounts.js";
 import { HOPS_HEADER, NODE_HEADER } from "../fleet/forwarder.js";
 import { isSameSecret } from "../rest/guards.js";
-import { type Admission, TOKEN_HEADERS } from "./admit.js";
+import { type Admission, splitTarget, TOKEN_HEADERS } from "./admit.js";
 import { isOurCookie } from "./cookies.js";
 import { expiryOf } from "./tokens.js";
 
 /** Apps use these too, so they are dropped only if they hold something of ours. */
 const SHARED_HEADERS = ["authorization", "x-api-key", "x-access-token"];
+/** With these a server makes the proxy before it answer with another address, or with a file. */
+const PROXY_ORDERS = ["x-accel-redirect", "x-sendfile", "x-lighttpd-send-file", "x-reproxy-url"];
 
 interface Visit {
   port: number;
@@ -24,6 +26,7 @@ export function headersForGuest(incoming: IncomingMessage, visit: Visit): Header
   const headers = headersOf(incoming);
   for (const name of [...TOKEN_HEADERS, NODE_HEADER, HOPS_HEADER]) headers.delete(name);
   for (const name of SHARED_HEADERS) edit(headers, name, (value) => (isOurs(value, visit) ? "" : value));
+  edit(headers, "referer", (value) => splitTarget(value).path);
   edit(headers, "cookie", (value) =>
     value
       .split(";")
@@ -44,6 +47,7 @@ export function confineAnswer(headers: Headers, { from }: Admission): void {
   });
   // It clears the cookies of the whole site.
   headers.delete("clear-site-data");
+  for (const name of PROXY_ORDERS) headers.delete(name);
   // Else two pages could agree on a `document.domain`.
   headers.set("origin-agent-cluster", ["?1"]);
   if (from !== "cookie") return;

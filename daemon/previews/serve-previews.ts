@@ -34,7 +34,7 @@ export function servePreviews(services: Services, daemonToken: string | undefine
     try {
       await services.sandboxes.resuming;
       // Only the sandbox's own node checks the token.
-      await (services.fleet ? services.fleet.router.toSandbox(c, here, target.id) : here());
+      await (services.fleet ? services.fleet.router.intoSandbox(c, here, target.id) : here());
       return undefined;
     } catch (error) {
       const isGone = hasCode(error, "FORKD_WRONG_STATE", "FORKD_NO_SUCH_SANDBOX");

@@ -15,6 +15,7 @@ export const NO_NODE = "";
 export const ANY_NODE = "any";
 /** With fewer digits, a slip would too often name some other sandbox. */
 export const ID_PREFIX = /^sb-[0-9a-f]{2,}$/;
+export const WHOLE_ID = /^sb-[0-9a-f]{12}$/;
 const KEPT_EVENTS = 32;
 
 export type State = "starting" | "running" | "pausing" | "paused" | "resuming" | "ended";

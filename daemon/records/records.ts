@@ -1,4 +1,4 @@
-import { setImmediate as nextTurn } from "node:timers/promises";
+import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import type { Kysely } from "kysely";
 import pLimit from "p-limit";
 import type { Logger } from "pino";
@@ -10,6 +10,9 @@ import type { Tables } from "./tables.js";
 
 /** One statement for all of a large fleet's would outlast its timeout, and hold up the event loop. */
 const ROWS_PER_PAGE = 1000;
+const RETRY_MS = 1000;
+/** Of all ids and names. PostgreSQL would refuse a NUL. */
+const PLAIN = /^[\w.-]+$/;
 const BY_ID = "select * from sandboxes where id >= ? and id < ? and state <> 'ended' limit 2";
 const BY_NAME = "select * from sandboxes where name = ? and state <> 'ended'";
 
@@ -23,6 +26,8 @@ export interface Member {
   /** Throws while the database is known to be unavailable. */
   checkAvailable(): void;
   read<T>(query: () => Promise<T>): Promise<T>;
+  /** The signal aborts before other nodes could have taken this one's records over. */
+  whileLeased<T>(work: (signal: AbortSignal) => Promise<T>): Promise<T>;
   /** Waits out an outage, so that the outcome is never in doubt. */
   commit(records: SandboxRecord[]): Promise<Refusals>;
 }
@@ -67,9 +72,32 @@ export class Records {
     if (refusal) throw refusal;
   }
 
-  /** As `save`, but never rejects: what cannot be written goes with each later transaction. */
-  async saveOrRetry(...records: SandboxRecord[]): Promise<void> {
-    await this.#queue(records, true).catch((err) => this.#log.error({ err }, "cannot save a record yet"));
+  /**
+   * As `save`, but never rejects. On its own, a daemon sends what it cannot write with each later transaction, as
+   * its store has the truth. In a fleet only the database has, so this waits. Resolves to the refusal, if the
+   * records are no longer this node's.
+   */
+  async saveOrRetry(...records: SandboxRecord[]): Promise<ForkdError | undefined> {
+    // After a failure they are still queued, unless later ones have taken their place.
+    for (let fresh = records; ; fresh = await sleep(RETRY_MS, [])) {
+      try {
+        const refusals = await this.#queue(fresh, true);
+        return records.map(({ id }) => refusals.get(id)).find(Boolean);
+      } catch (err) {
+        this.#log.error({ err }, "cannot save a record yet");
+        if (!this.isShared) return undefined;
+      }
+    }
+  }
+
+  /** For work that must not go on beside another node's. */
+  whileLeased<T>(work: (signal?: AbortSignal) => Promise<T>): Promise<T> {
+    return this.#member ? this.#member.whileLeased(work) : work();
+  }
+
+  /** In a fleet, turns an outage into an answer that says to try again, and names no inner host. */
+  ask<T>(query: () => Promise<T>): Promise<T> {
+    return this.#member ? this.#member.read(query) : query();
   }
 
   /** This node's that have not ended, oldest first. */
@@ -84,7 +112,7 @@ export class Records {
     if (owner !== undefined) query = query.where("owner", "=", owner);
     const records: SandboxRecord[] = [];
     for (;;) {
-      const page = await this.#read(() => query.where("id", ">", records.at(-1)?.id ?? "").execute());
+      const page = await this.ask(() => query.where("id", ">", records.at(-1)?.id ?? "").execute());
       records.push(...page.map(fromRow));
       if (page.length < ROWS_PER_PAGE) return records.sort(byAge);
     }
@@ -93,21 +121,35 @@ export class Records {
   /** Up to two, of any node, that have not ended and that `typed` may mean: an id, a name, or the start of ids. */
   async find(typed: string): Promise<SandboxRecord[]> {
     const select = (text: string, ...values: string[]): Promise<Tables["sandboxes"][]> =>
-      this.#read(() => this.#db.readPrepared(text, values));
-    if (!/^[\w.-]+$/.test(typed)) return [];
+      this.ask(() => this.#db.readPrepared(text, values));
+    if (!PLAIN.test(typed)) return [];
     const byId = ID_PREFIX.test(typed) ? await select(BY_ID, typed, `${typed}~`) : [];
     if (byId[0]?.id === typed) return byId.map(fromRow);
     const named = await select(BY_NAME, typed);
     return (named.length > 0 ? named : byId).map(fromRow);
   }
 
-  /** Latest first. With `where`, only those of that name, or whose id starts so. */
-  async listEnded(limit: number, where: { name?: string; idPrefix?: string } = {}): Promise<SandboxRecord[]> {
-    const { name, idPrefix } = where;
+  /** The ids of up to two of an owner's that start so: of those that have not ended, or else of those that have. */
+  findOwned(owner: string, prefix: string): Promise<{ id: string }[]> {
+    const owned = this.#db.read.selectFrom("sandboxes").select("id").where("owner", "=", owner);
+    const query = owned.where("id", ">=", prefix).where("id", "<", `${prefix}~`).limit(2);
+    return this.ask(async () => {
+      const live = await query.where("state", "<>", "ended").execute();
+      return live.length > 0 ? live : query.execute();
+    });
+  }
+
+  /** Latest first. With `where`, only those of that owner, of that name, or whose id starts so. */
+  async listEnded(
+    limit: number,
+    { owner, name, idPrefix }: { owner?: string | undefined; name?: string; idPrefix?: string } = {},
+  ): Promise<SandboxRecord[]> {
+    if (name !== undefined && !PLAIN.test(name)) return [];
     let query = this.#select().where("state", "=", "ended");
+    if (owner !== undefined) query = query.where("owner", "=", owner);
     if (name !== undefined) query = query.where("name", "=", name);
     if (idPrefix !== undefined) query = query.where("id", ">=", idPrefix).where("id", "<", `${idPrefix}~`);
-    return (await this.#read(() => query.orderBy("deadline", "desc").limit(limit).execute())).map(fromRow);
+    return (await this.ask(() => query.orderBy("deadline", "desc").limit(limit).execute())).map(fromRow);
   }
 
   /** Removes the ended records whose deadline has passed. */
@@ -119,10 +161,6 @@ export class Records {
 
   #select() {
     return this.#db.read.selectFrom("sandboxes").selectAll();
-  }
-
-  #read<T>(query: () => Promise<T>): Promise<T> {
-    return this.#member ? this.#member.read(query) : query();
   }
 
   #queue(records: SandboxRecord[], retry: boolean): Promise<Refusals> {

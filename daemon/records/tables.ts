@@ -18,7 +18,15 @@ export interface Tables {
   /** One row. `clock` counts the ms in which nodes could reach the database, and the other times are by it. */
   fleet: { repository: string; clock: number; ticked_at_ms: number; collected_at: number };
   /** `room` is how many more sandboxes it takes. `cpu` is a row of `cpus`. It is dead from `expires` on. */
-  nodes: { id: string; url: string; room: number; cpu: string; draining: number; expires: number };
+  nodes: {
+    id: string;
+    url: string;
+    room: number;
+    running: number;
+    cpu: string;
+    draining: number;
+    expires: number;
+  };
   /** The kinds of host. `facts` is JSON. */
   cpus: { id: string; facts: string };
   /** What each node has in its store, and with `fits` can resume. */
@@ -50,8 +58,9 @@ const MIGRATIONS: Migration[] = [
       collected_at bigint not null);
     create table nodes (
       id ${name} primary key, url text not null, room integer not null, cpu ${name} not null,
-      draining integer not null, expires bigint not null);
+      draining integer not null, expires bigint not null, running integer not null);
     create index nodes_by_room on nodes (cpu, room);
+    create index nodes_by_running on nodes (running);
     create table cpus (id ${name} primary key, facts text not null);
     create table node_tags (
       tag ${name} not null, node ${name} not null references nodes (id) on delete cascade,

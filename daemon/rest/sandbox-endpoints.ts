@@ -12,7 +12,7 @@ const events = api.streamEventSchema;
 const [one, many] = [api.sandboxInfoSchema, z.array(api.sandboxInfoSchema)];
 const MAX_ENDED = 1000;
 
-export function sandboxEndpoints({ sandboxes, branch, records, owned, hub }: Services): Endpoint[] {
+export function sandboxEndpoints({ sandboxes, branch, records, hub }: Services): Endpoint[] {
   return [
     endpoint({
       id: "listSandboxes",
@@ -56,9 +56,7 @@ export function sandboxEndpoints({ sandboxes, branch, records, owned, hub }: Ser
       summary: `The last ${MAX_ENDED} that ended, latest first, and why`,
       answer: z.array(api.endedSandboxSchema),
       handle: async ({ caller }) =>
-        (await (caller ? owned.listEnded(caller.owner, MAX_ENDED) : records.listEnded(MAX_ENDED))).map(
-          endingOf,
-        ),
+        (await records.listEnded(MAX_ENDED, { owner: caller?.owner })).map(endingOf),
     }),
     endpoint({
       id: "getLogs",

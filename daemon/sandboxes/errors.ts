@@ -8,6 +8,13 @@ export class NoRoom extends ForkdError {
   }
 }
 
+/** This node lacks a sandbox's volume, which another may have. Nothing of the request has run. */
+export class NoVolume extends ForkdError {
+  constructor({ code, message, hint }: ForkdError) {
+    super(code, message, { hint });
+  }
+}
+
 /** Why a sandbox ends, when that is no fault of its guest. */
 export function endedBecause(reason: string, hint?: string): ForkdError {
   return new ForkdError("FORKD_NO_SUCH_SANDBOX", reason, { hint });

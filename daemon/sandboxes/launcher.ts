@@ -1,15 +1,20 @@
-import type { Engine, PrepareOptions } from "../../runtime/engine.js";
+import { existsSync } from "node:fs";
+import type { Engine, Prepared, PrepareOptions } from "../../runtime/engine.js";
 import type { Vm } from "../../runtime/vm/vm.js";
 import type { ProcessRecord, SandboxSettings } from "../../schemas/daemon-api.js";
+import { ForkdError } from "../../schemas/errors.js";
 import type { Volume } from "../../schemas/volume.js";
+import { cameEncrypted } from "../../store/local/came-encrypted.js";
 import { Processes, parseProcessList } from "../guest/processes.js";
-import { NoRoom } from "./errors.js";
+import { NoRoom, NoVolume } from "./errors.js";
 import type { VolumeRoots } from "./volume-roots.js";
 
 /** A VM, and the programs that clients have started in it. */
 export interface Launched {
   vm: Vm;
   processes: Processes;
+  /** It descends from an encrypted snapshot, so the daemon sends none of it anywhere in the clear by itself. */
+  isEncrypted: boolean;
 }
 
 interface LaunchOptions extends PrepareOptions {
@@ -17,6 +22,8 @@ interface LaunchOptions extends PrepareOptions {
   settings: SandboxSettings;
   /** In place of the snapshot's own list. */
   processes?: ProcessRecord[] | undefined;
+  /** For a capture, whose links may have been merged. */
+  isEncrypted?: boolean;
 }
 
 /** Starts the daemon's VMs, within the cap on their number. */
@@ -29,6 +36,8 @@ export class Launcher {
   isClosed = false;
   /** In a fleet: gives the reference in the hub, if the tag is that of a branch. */
   findBranch: ((tag: string) => Promise<string | undefined>) | undefined;
+  /** Hears each reference that is forked with a user's token, before it is fetched. */
+  onUsersFetch: ((reference: string) => Promise<void>) | undefined;
 
   constructor(engine: Engine, cap: number, volumeRoots: VolumeRoots) {
     this.#volumeRoots = volumeRoots;
@@ -41,6 +50,20 @@ export class Launcher {
     return this.isClosed ? 0 : this.#cap - this.#count;
   }
 
+  get running(): number {
+    return this.#count;
+  }
+
+  /** Whether this host has them, and offers them. */
+  hasVolumes({ volumes = [] }: SandboxSettings): boolean {
+    try {
+      for (const volume of volumes) this.#volumeRoots.checkNamed(volume);
+    } catch {
+      return false;
+    }
+    return volumes.every(({ host_path }) => existsSync(host_path));
+  }
+
   checkRoom(n: number): void {
     if (this.isClosed) throw new NoRoom("the daemon is stopping");
     if (this.#count + n <= this.#cap) return;
@@ -48,10 +71,19 @@ export class Launcher {
     throw new NoRoom(message, "Kill or pause some, or raise --max-sandboxes.");
   }
 
-  async launch(
+  launch(from: Parameters<Engine["fork"]>[0], options: LaunchOptions): Promise<Launched[]> {
+    return this.#launch(from, options).catch((error) => {
+      const isLacking =
+        error instanceof ForkdError && !(error instanceof NoRoom) && !this.hasVolumes(options.settings);
+      throw isLacking ? new NoVolume(error) : error;
+    });
+  }
+
+  async #launch(
     from: Parameters<Engine["fork"]>[0],
-    { settings, processes, ...options }: LaunchOptions,
+    { settings, processes, isEncrypted = false, ...options }: LaunchOptions,
   ): Promise<Launched[]> {
+    if (options.hubToken && typeof from === "string") await this.onUsersFetch?.(from);
     const branch = this.findBranch && typeof from === "string" && (await this.findBranch(from));
     if (branch) [from, options] = [branch, { ...options, pull: "missing" }];
     this.checkRoom(options.n);
@@ -59,6 +91,9 @@ export class Launcher {
     const onCreated = (vm: Vm): void => {
       processes ??= parseProcessList(vm.processList);
       tables.set(vm, new Processes(vm, vm.rebooted ? [] : processes));
+    };
+    const onPrepared = ({ origin }: Prepared): void => {
+      isEncrypted ||= cameEncrypted(origin.store.home, origin.snapshot);
     };
     const limits = {
       memoryMib: settings.memory_limit_mib,
@@ -71,12 +106,12 @@ export class Launcher {
     const admitVolume = (volume: Volume): void => this.#volumeRoots.checkOpened(volume);
     this.#count += options.n;
     const vms = await this.#engine
-      .fork(from, { ...options, limits, network, env, volumes, admitVolume, onCreated })
+      .fork(from, { ...options, limits, network, env, volumes, admitVolume, onPrepared, onCreated })
       .catch((error) => {
         this.#count -= options.n;
         throw error;
       });
     for (const vm of vms) vm.ended.then(() => this.#count--);
-    return vms.map((vm) => ({ vm, processes: tables.get(vm) as Processes }));
+    return vms.map((vm) => ({ vm, processes: tables.get(vm) as Processes, isEncrypted }));
   }
 }

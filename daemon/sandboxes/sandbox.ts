@@ -154,6 +154,11 @@ export class Sandbox {
     });
   }
 
+  /** Resolves once the events that have come so far are over. */
+  settled(): Promise<void> {
+    return this.#inTurn(() => {});
+  }
+
   /** Its record goes to `node`, so whoever still has this object can write nothing through it. */
   release(node: string): void {
     this.#steps.record = { ...this.record, node };
@@ -185,9 +190,14 @@ export class Sandbox {
     // Not in turn, or a guest that hangs in the middle of a pause could not be killed.
     const killed = this.launched?.vm.kill(reason);
     if (this.record.state === "paused") this.#context.records.checkAvailable();
-    await this.#inTurn(() => this.#steps.end(reason));
+    const isStored = await this.#inTurn(async () => {
+      const { state } = this.record;
+      await this.#steps.end(reason);
+      return state === "paused";
+    });
     await killed;
-    if (!killed && this.#steps.lost) throw this.#steps.lost;
+    // Other nodes end what ran on a lost one, but keep what was paused.
+    if ((isStored || !killed) && this.#steps.lost) throw this.#steps.lost;
   }
 
   /** Resolves to whether it timed out: an event that came first may have moved the deadline. */

@@ -101,9 +101,9 @@ export class Sandboxes extends Directory {
     const publish = own.network?.publish?.map((port) => ({ ...port, host_port: undefined }));
     const network = own.network && { ...own.network, publish };
     const settings = { ...own, ttl_secs: ttl_secs ?? own.ttl_secs, network };
-    const launch = ({ vm, processes }: Launched): Promise<Launched[]> =>
+    const launch = ({ vm, processes, isEncrypted }: Launched): Promise<Launched[]> =>
       vm.capture({ ...options, processList: () => processes.toList() }, ({ snapshot }) =>
-        launcher.launch({ snapshot, platform: vm.platform }, { ...options, n, settings }),
+        launcher.launch({ snapshot, platform: vm.platform }, { ...options, n, settings, isEncrypted }),
       );
     const children = await this.#create(n, { snapshot_tag, settings, owner, machine, source_bytes }, () =>
       source.use((launched) => captures.run(() => launch(launched))),

@@ -9,7 +9,7 @@ export interface States {
   /** How a resume gets one. */
   readonly fetching: Pick<PrepareOptions, "pull" | "fetch">;
   /** Resolves, once it is durable, to the name that resumes it. */
-  put(record: SandboxRecord, snapshot: Snapshot): Promise<string>;
+  put(record: SandboxRecord, snapshot: Snapshot, isEncrypted: boolean): Promise<string>;
   /** Says that the record now names what `put` gave, or never will. */
   settle(name: string): void;
   remove(name: string): Promise<unknown>;

@@ -29,7 +29,7 @@ export class Transitions {
   record: SandboxRecord;
   /** While it is `running` or `pausing`. */
   launched: Launched | undefined;
-  /** Set once its fleet has given this node up. From then on nothing that it writes is committed. */
+  /** Set once its record is no longer this node's. From then on nothing that it writes is committed. */
   lost: ForkdError | undefined;
   readonly requests = new Requests();
   readonly #context: Context;
@@ -66,7 +66,7 @@ export class Transitions {
     await this.#notePaused(snapshot, "paused: the daemon was killed");
   }
 
-  async run(launched: Launched, lifetime: Lifetime, message: string): Promise<void> {
+  async run(launched: Launched, lifetime: Lifetime, message: string, lease?: AbortSignal): Promise<void> {
     const { vm } = launched;
     const { vcpus, memory_mib } = vm.platform;
     const machine = { vcpus, memory_mib, disk_mib: Math.ceil(vm.diskSize / 2 ** 20) };
@@ -78,6 +78,7 @@ export class Transitions {
     };
     await this.commit({ state: "running", ...lifetime, ...used, ...shared, machine, workspace }, message);
     if (this.lost) throw this.lost;
+    lease?.throwIfAborted();
     this.launched = launched;
     this.requests.touch();
     vm.network.onNotice = (notice) => {
@@ -88,14 +89,14 @@ export class Transitions {
   }
 
   async pause(message: string, changes: Changes = {}, { isAsked = false } = {}): Promise<void> {
-    const { vm, processes } = this.launched as Launched;
+    const { vm, processes, isEncrypted } = this.launched as Launched;
     const { states, captures } = this.#context;
     await this.commit({ state: "pausing", ...changes });
     let stored: string | undefined;
     const finish = async (snapshot: Snapshot): Promise<void> => {
       const paused_bytes = await this.#context.quotas.chargePause(this.record, snapshot, isAsked);
       this.record = { ...this.record, paused_bytes };
-      stored = await states.put(this.record, snapshot);
+      stored = await states.put(this.record, snapshot, isEncrypted);
       await vm.kill(interrupted(this.record.id));
     };
     try {
@@ -133,16 +134,26 @@ export class Transitions {
     lifetime: () => Lifetime,
     options: Pick<ResumeRequest, "reboot"> & WorkOptions,
   ): Promise<void> {
-    const { launcher, states } = this.#context;
+    const { launcher, states, records } = this.#context;
     const { snapshot, snapshot_tag, settings, processes, workspace } = this.record;
     await this.commit({ state: "resuming" });
+    const resuming = this.record;
     let launched: Launched | undefined;
-    try {
-      const launch = { ...options, n: 1, settings, processes, ...(snapshot ? states.fetching : {}) };
+    // Once this node is given up, another may resume the same pause. So until the commit, the VM needs the lease.
+    const start = async (lease?: AbortSignal): Promise<void> => {
+      const signal = AbortSignal.any([lease ?? [], options.signal ?? []].flat());
+      const launch = { ...options, signal, n: 1, settings, processes, ...(snapshot ? states.fetching : {}) };
       [launched] = (await launcher.launch(snapshot ?? snapshot_tag, launch)) as [Launched];
-      await this.run(launched, lifetime(), "resumed");
+      lease?.throwIfAborted();
+      lease?.addEventListener("abort", () => launched?.vm.kill());
+      await this.run(launched, lifetime(), "resumed", lease);
+    };
+    try {
+      await records.whileLeased(start);
     } catch (error) {
       await launched?.vm.kill();
+      // No request has reached the VM, even if the commit came through in the end.
+      this.record = resuming;
       // A stop that comes this early leaves the resume to the next start.
       const isTriedAgain = launcher.isClosed || states.isWorthRetrying(error);
       const remaining_ms = isTriedAgain ? this.record.remaining_ms : undefined;
@@ -156,7 +167,7 @@ export class Transitions {
 
   /** Fails only for a paused sandbox, which then stays. */
   async end(reason: ForkdError, { isStored = false } = {}): Promise<void> {
-    const { states, records, limits, log, noteGarbage } = this.#context;
+    const { states, limits, log, noteGarbage } = this.#context;
     const { state, workspace, snapshot, branch_count } = this.record;
     if (state === "ended") return;
     await this.launched?.vm.kill(reason);
@@ -168,7 +179,7 @@ export class Transitions {
     const [ended, successor] = endOf(this.record, reason, { ...limits, isStored });
     // No answer has named a sandbox that never started.
     if (state !== "starting") {
-      await records.saveOrRetry(ended, ...(successor ? [successor] : []));
+      await this.#save(ended, ...(successor ? [successor] : []));
       log[code === "FORKD_NO_SUCH_SANDBOX" ? "info" : "warn"](
         { ...this.names, reason: message },
         "a sandbox ended",
@@ -188,7 +199,12 @@ export class Transitions {
   /** For a change that has happened, whether or not it can be written. `recover` would come to the same. */
   async #note(changes: Changes, message?: string): Promise<void> {
     const record = advance(this.record, changes, message);
-    await this.#context.records.saveOrRetry(record);
+    await this.#save(record);
     this.record = record;
+  }
+
+  async #save(...records: SandboxRecord[]): Promise<void> {
+    const refusal = await this.#context.records.saveOrRetry(...records);
+    this.lost ??= refusal;
   }
 }

@@ -56,9 +56,10 @@ async function write(
     facts.diff_logical_bytes = changedBytes;
     return { ...pending, ...facts, digest, status: "ready", bootable: true };
   };
-  const take = async ({ vm, processes }: Launched): Promise<SnapshotInfo> => {
+  const take = async (launched: Launched): Promise<SnapshotInfo> => {
+    const { vm, processes } = launched;
     const options = { replace, onBegun, processList: () => processes.toList() };
-    if (fleetBranches) return fleetBranches.take(vm, tag, options, describe);
+    if (fleetBranches) return fleetBranches.take(launched, tag, options, describe);
     return describe(await vm.branch(tag, options));
   };
   try {

@@ -1,11 +1,13 @@
 import pLimit from "p-limit";
 import type { Logger } from "pino";
 import type { Store } from "../../store/open-store.js";
+import type { FetchedSnapshots } from "../users/fetched-snapshots.js";
 
 /** Longer than a template stays loaded, so that what its lease held has come free. */
 const PRUNE_DELAY_MS = 90_000;
 const KEEP_DOWNLOADS_MS = 7 * 86_400_000;
 const TRIM_EVERY_MS = 5000;
+const EVICT_EVERY_MS = 60_000;
 /** What the cache leaves free for those who cannot ask for room: guests' disks, logs and the database. */
 const RESERVE = { bytes: 1 << 30, shareOfDisk: 0.05 };
 
@@ -13,12 +15,15 @@ const RESERVE = { bytes: 1 << 30, shareOfDisk: 0.05 };
 export class Collector {
   readonly #store: Store;
   readonly #log: Logger;
+  readonly #fetched: FetchedSnapshots;
   readonly #inTurn = pLimit(1);
   #trimTimer: NodeJS.Timeout | undefined;
   #pruneTimer: NodeJS.Timeout | undefined;
   #hasMoreGarbage = false;
+  #evictAtMs = 0;
 
-  constructor(store: Store, log: Logger, cacheBytes: number | undefined) {
+  constructor(store: Store, log: Logger, fetched: FetchedSnapshots, cacheBytes: number | undefined) {
+    this.#fetched = fetched;
     this.#store = store;
     this.#log = log;
     store.cache.maxBytes = cacheBytes;
@@ -51,8 +56,14 @@ export class Collector {
 
   #trim(): Promise<unknown> {
     return this.#attempt(async () => {
-      await this.#store.cache.trim();
-      await this.#store.cache.makeRoom(RESERVE.bytes, RESERVE.shareOfDisk);
+      const { cache } = this.#store;
+      await cache.trim();
+      const hasRoom = await cache.makeRoom(RESERVE.bytes, RESERVE.shareOfDisk);
+      if (hasRoom && performance.now() < this.#evictAtMs) return;
+      this.#evictAtMs = performance.now() + EVICT_EVERY_MS;
+      if (!(await this.#fetched.evict({ maxBytes: hasRoom ? cache.maxBytes : 0 }))) return;
+      this.#prune();
+      this.noteGarbage();
     });
   }
 

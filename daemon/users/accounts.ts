@@ -49,7 +49,9 @@ export class Accounts {
 }
 
 function explain(cause: unknown): HttpError {
-  if (hasStatus(cause, 401)) {
+  // The hub stops naming wrong tokens after ten, and still takes every right one.
+  const isLockedOut = hasStatus(cause, 429) && /failed logins/.test((cause as Error).message);
+  if (hasStatus(cause, 401) || isLockedOut) {
     return new HttpError(401, "the hub says that the token is wrong, has expired or was revoked", {
       hint: "Make another on the hub's page of tokens, and set FORKD_TOKEN to it.",
       headers: { "www-authenticate": "Bearer" },

@@ -48,10 +48,15 @@ export async function admitUser(
 }
 
 /** The start of an id is looked for among the caller's own, so that it tells nothing of others. */
-async function ownId({ sandboxes, owned }: Services, { owner }: User, typed: string): Promise<string> {
+async function ownId(
+  { sandboxes, records, fleet }: Services,
+  { owner }: User,
+  typed: string,
+): Promise<string> {
   const [here] = sandboxes.match(typed);
   if (here?.id === typed && here.record.owner === owner) return typed;
-  const found = await owned.find(owner, typed);
+  if (fleet?.router.ownerOf(typed) === owner) return typed;
+  const found = await records.findOwned(owner, typed);
   if (found.length > 1) throw ambiguous(typed, found);
   if (found[0]) return found[0].id;
   throw noSuchSandbox(typed);

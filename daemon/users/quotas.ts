@@ -7,8 +7,9 @@ import type { Database } from "../../server/db/database.js";
 import type { Snapshot } from "../../store/snapshot.js";
 import { totalSize } from "../../store/transfer/tally.js";
 import { OPERATOR, type SandboxRecord } from "../records/record.js";
+import type { Records } from "../records/records.js";
+import { fromRow } from "../records/rows.js";
 import type { Tables } from "../records/tables.js";
-import { OwnedRecords } from "./owned-records.js";
 
 /** For each account, across a fleet. By default there is no limit. */
 export interface QuotaLimits {
@@ -28,10 +29,12 @@ type Queries = Kysely<Tables>;
 
 export class Quotas {
   readonly #db: Database<Tables>;
+  readonly #records: Records;
   readonly #log: Logger;
   readonly #limits: QuotaLimits;
 
-  constructor(db: Database<Tables>, log: Logger, limits: QuotaLimits) {
+  constructor(db: Database<Tables>, records: Records, log: Logger, limits: QuotaLimits) {
+    this.#records = records;
     this.#db = db;
     this.#log = log;
     this.#limits = limits;
@@ -49,7 +52,9 @@ export class Quotas {
     if (owner === OPERATOR || (quotaSandboxes ?? quotaMemoryBytes ?? quotaPausedBytes) === undefined)
       return start();
     const ids = records.map(({ id }) => id);
-    await this.#db.write((tx) => this.#reserve(tx, owner, records), { flush: false });
+    await this.#records.ask(() =>
+      this.#db.write((tx) => this.#reserve(tx, owner, records), { flush: false }),
+    );
     const renew = (tx: Queries): Promise<unknown> =>
       tx
         .updateTable("reservations")
@@ -79,7 +84,7 @@ export class Quotas {
     const bytes = Math.max(totalSize(blobsOf(snapshot)) - source_bytes, 0);
     const limit = this.#limits.quotaPausedBytes;
     if (!isAsked || limit === undefined) return bytes;
-    const live = await new OwnedRecords(this.#db.read).listLive(owner);
+    const live = await this.#records.listEverywhere(owner);
     const others = pausedBytes(live.filter((each) => each.id !== id));
     if (others + bytes <= limit) return bytes;
     const message = `${owner} has ${formatBytes(others)} paused, and ${formatBytes(bytes)} more`;
@@ -98,7 +103,8 @@ export class Quotas {
     const wanted = records.map(({ id, machine }) => ({ id, memory_mib: machine.memory_mib }));
     await tx.deleteFrom("reservations").where("expires_at", "<", Date.now()).execute();
     const reserved = await tx.selectFrom("reservations").selectAll().where("owner", "=", owner).execute();
-    const live = await new OwnedRecords(tx).listLive(owner);
+    const owned = tx.selectFrom("sandboxes").selectAll().where("owner", "=", owner);
+    const live = (await owned.where("state", "<>", "ended").execute()).map(fromRow);
     // By id, because one that has just started has both a record and a reservation.
     const running = new Map([
       ...reserved.map(({ id, memory_mib }) => [id, memory_mib] as const),

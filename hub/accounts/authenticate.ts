@@ -45,7 +45,8 @@ export async function authenticate(hub: Hub, secret: string, address: string | u
   const [token] = rows;
   const now = Date.now();
   if (!token || (token.expires_at !== null && token.expires_at <= now)) {
-    if (isGenerated) hub.logins.attempt(hash, { address });
+    // A daemon passes on its clients' wrong tokens, which must not lock out its own.
+    if (isGenerated) hub.logins.attempt(hash, { client: address });
     hub.audit.note(anonymous(address), "login.fail", undefined, { token: token?.id });
     throw hubError("UNAUTHORIZED", token ? "the token has expired" : "the token is wrong, or was revoked", {
       hint: "Run `forkd login` again, or check FORKD_HUB_TOKEN.",

@@ -2,7 +2,8 @@ import { AnonymousWork } from "../anonymous-work.js";
 import { tryLater } from "../errors.js";
 
 const WINDOW_MS = 60_000;
-export const MAX_FAILURES = { address: 10, account: 30 };
+/** `client` is an address too, counted apart for generated tokens, which are no guesses at any other secret. */
+export const MAX_FAILURES = { address: 10, account: 30, client: 10 };
 
 /** Counts different wrong secrets, so that one stale token, however often it is sent, locks nobody out. */
 export class LoginLimiter {
@@ -15,13 +16,13 @@ export class LoginLimiter {
    * Counts a guess before it is checked, since many may arrive at once, or refuses it if there were too
    * many. Returns what to call if it proves right.
    */
-  attempt(guess: string, by: { address: string | undefined; account?: string }): () => void {
+  attempt(guess: string, by: Partial<Record<keyof typeof MAX_FAILURES, string | undefined>>): () => void {
     const now = performance.now();
     for (const [key, { endsAt }] of this.#windows) {
       if (endsAt > now) break;
       this.#windows.delete(key);
     }
-    const kinds = (["address", "account"] as const).filter((kind) => by[kind] !== undefined);
+    const kinds = (["address", "account", "client"] as const).filter((kind) => by[kind] !== undefined);
     const windows = kinds.map((kind) => {
       const key = `${kind} ${by[kind]}`;
       const window = this.#windows.get(key) ?? { endsAt: now + WINDOW_MS, guesses: new Set<string>() };

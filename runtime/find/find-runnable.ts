@@ -4,6 +4,7 @@ import { parseHubUrl, storeName } from "../../schemas/hub-url.js";
 import type { Platform } from "../../schemas/platform.js";
 import type { WorkOptions } from "../../schemas/progress.js";
 import type { Recipe } from "../../schemas/recipe.js";
+import { cameEncrypted, markEncrypted } from "../../store/local/came-encrypted.js";
 import type { Lease } from "../../store/local/lease.js";
 import type { Store } from "../../store/open-store.js";
 import type { Snapshot } from "../../store/snapshot.js";
@@ -127,12 +128,14 @@ export async function findRunnable(
       if (earlier) return earlier;
       options.onProgress?.({ kind: "notice", message: `${error.message}. Booting its disk again, once.` });
       const { reboot } = await import("../bake/reboot.js");
-      return reboot(store, hosts, lease, error.snapshot, {
+      const rebooted = await reboot(store, hosts, lease, error.snapshot, {
         onProgress: options.onProgress,
         signal: options.signal,
         network: options.network,
         tag,
       });
+      if (cameEncrypted(store.home, error.snapshot)) await markEncrypted(store.home, rebooted);
+      return rebooted;
     };
     return standIn(await store.withLock(`reboot ${tag}`, bootOnce, options.signal));
   }
@@ -145,13 +148,17 @@ function checkReplayable(steps: Recipe, misfit: string, { reboot }: Options): vo
   });
 }
 
-/** The local tag that keeps the reboot of what the store calls `name`. */
-function rebootTag(name: string): string {
-  const hash = createHash("sha256").update(name).digest("hex").slice(0, 8);
+/**
+ * The local tag that keeps the reboot of what the store calls `name`. A daemon's users fork by digest and choose
+ * the rest of the name, so there the hash is too long for one to find a name with another's tag.
+ */
+export function rebootTag(name: string): string {
+  const digits = name.includes("@") ? 32 : 8;
+  const hash = createHash("sha256").update(name).digest("hex").slice(0, digits);
   const last =
     name
       .split("/")
       .at(-1)
       ?.replace(/[:@].*/, "") ?? "";
-  return `rebooted-${last.slice(0, 40)}-${hash}`;
+  return `rebooted-${last.slice(0, 48 - digits)}-${hash}`;
 }

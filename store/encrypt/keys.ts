@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { delimiter } from "node:path";
-import { Decrypter, Encrypter } from "age-encryption";
+import { Decrypter, Encrypter, identityToRecipient } from "age-encryption";
 import type { Environment } from "../../registry/settings.js";
 import { configPath } from "../../schemas/config-path.js";
 import { ForkdError } from "../../schemas/errors.js";
@@ -81,12 +81,18 @@ export async function findSecrets(
     return { secrets: { passphrase: given }, explain: explainAs(refuse("the passphrase is wrong", hint)) };
   }
   const hint = "Name the identity file of one of its recipients, with --identity or FORKD_IDENTITY.";
-  const named = identityFiles ?? env.FORKD_IDENTITY?.split(delimiter).filter(Boolean);
-  const paths = named?.length ? named : [defaultIdentityPath(env)].filter((path) => existsSync(path));
+  const paths = identityPaths(env, identityFiles);
   if (paths.length === 0) throw refuse("needs an age identity", hint);
   const identities = (await Promise.all(paths.map(readIdentities))).flat();
   const wrong = refuse(`not to any identity in ${paths.join(" or ")}`, hint);
   return { secrets: { identities }, explain: explainAs(wrong) };
+}
+
+/** @internal What a pull with this environment can open, if anything. */
+export async function ownEncryption(env: Environment): Promise<Encryption | undefined> {
+  const identities = (await Promise.all(identityPaths(env).map(readIdentities))).flat();
+  if (identities.length > 0) return { recipients: await Promise.all(identities.map(identityToRecipient)) };
+  return env.FORKD_PASSPHRASE ? { passphrase: env.FORKD_PASSPHRASE } : undefined;
 }
 
 export function damaged(what: string, cause: unknown): ForkdError {
@@ -95,6 +101,11 @@ export function damaged(what: string, cause: unknown): ForkdError {
     hint: "Get it again, or ask its publisher to.",
     cause,
   });
+}
+
+function identityPaths(env: Environment, given?: string[]): string[] {
+  const named = given ?? env.FORKD_IDENTITY?.split(delimiter).filter(Boolean);
+  return named?.length ? named : [defaultIdentityPath(env)].filter((path) => existsSync(path));
 }
 
 async function readIdentities(path: string): Promise<string[]> {

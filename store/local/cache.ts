@@ -30,13 +30,15 @@ export class Cache {
     if (maxBytes !== undefined) await this.#evict((size) => size - maxBytes);
   }
 
-  /** Evicts until the disk has `bytes` free, but at most `share` of its size, as far as that can be done. */
-  async makeRoom(bytes: number, share = 1): Promise<void> {
+  /** Evicts until the disk has `bytes` free, but at most `share` of its size, and resolves to whether it has. */
+  async makeRoom(bytes: number, share = 1): Promise<boolean> {
     const lacking = (): number => {
       const { bavail, blocks, bsize } = statfsSync(this.#layout.root);
       return Math.min(bytes, blocks * bsize * share) - bavail * bsize;
     };
-    if (lacking() > 0) await this.#evict(lacking);
+    if (lacking() <= 0) return true;
+    await this.#evict(lacking);
+    return lacking() <= 0;
   }
 
   /** Runs `work` again for as long as it finds the disk full, and there is something to evict. */

@@ -5,6 +5,7 @@ import { readWorkingSet } from "../read/working-set.js";
 import { type Snapshot, withoutWorkingSet } from "../snapshot.js";
 import { addWorkingSet } from "../write/add-working-set.js";
 import { mergeLinks } from "../write/merge-links.js";
+import { cameEncrypted, markEncrypted } from "./came-encrypted.js";
 import { keysOf, withHolder } from "./holds.js";
 import type { Layout } from "./layout.js";
 import { checkTagName, type ReplaceOptions, setTag } from "./tags.js";
@@ -35,6 +36,7 @@ export async function compact(
       const pages = Object.fromEntries(files.map((file) => [file.name, storedPages(file)]));
       if (workingSet) result = await addWorkingSet(holder, result, { ...workingSet, pages }, options);
     }
+    if (cameEncrypted(layout.home, snapshot)) await markEncrypted(layout.home, result);
     await setTag(layout, options.tag, result, options);
     return result;
   });

@@ -6,7 +6,11 @@ const AGE_MAGIC = "age-encryption.org/";
 const HEAD_BYTES = 64;
 
 /** The chunks of a pack, decrypted if it is an age file. */
-export async function* unlock({ label, chunks }: Input, options: DecryptOptions): AsyncGenerator<Buffer> {
+export async function* unlock(
+  { label, chunks }: Input,
+  options: DecryptOptions,
+  onEncrypted?: () => void,
+): AsyncGenerator<Buffer> {
   const iterator = chunks[Symbol.asyncIterator]();
   try {
     let head = Buffer.alloc(0);
@@ -20,6 +24,7 @@ export async function* unlock({ label, chunks }: Input, options: DecryptOptions)
       yield* { [Symbol.asyncIterator]: () => iterator };
     }
     if (head.toString("latin1", 0, AGE_MAGIC.length) !== AGE_MAGIC) return yield* whole();
+    onEncrypted?.();
     yield* (await import("../encrypt/stream.js")).decryptStream(head, whole(), label, options);
   } finally {
     await iterator.return?.();

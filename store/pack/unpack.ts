@@ -6,6 +6,7 @@ import type { WorkOptions } from "../../schemas/progress.js";
 import { localTagOf } from "../../schemas/reference.js";
 import type { DecryptOptions } from "../encrypt/keys.js";
 import { receiveLegacy } from "../legacy/receive-legacy.js";
+import { markEncrypted } from "../local/came-encrypted.js";
 import { temporaryPath } from "../local/durable.js";
 import type { Lease } from "../local/lease.js";
 import type { Store } from "../open-store.js";
@@ -72,7 +73,11 @@ export async function unpackHeld(
   const folder = temporaryPath(lease.scratch);
   await mkdir(folder);
   try {
-    const input = { ...source, chunks: unlock(source, options) };
+    let isEncrypted = false;
+    const onEncrypted = (): void => {
+      isEncrypted = true;
+    };
+    const input = { ...source, chunks: unlock(source, options, onEncrypted) };
     const { manifest, receiver } = await readPack(
       input,
       { folder, cache: store.cache },
@@ -85,6 +90,7 @@ export async function unpackHeld(
     const name = options.tag ?? packTag;
     const named = options.tag === undefined ? chain : [{ tag: name, snapshot }];
     if (!force) for (const one of named) await checkFree(store, one);
+    if (isEncrypted) for (const one of named) await markEncrypted(store.home, one.snapshot);
     if (options.restore) await lease.restore(snapshot, { onProgress, signal });
     // What `checkFree` let pass is this snapshot in another encoding, or nothing.
     for (const one of named) {

@@ -9,6 +9,7 @@ import type { Reference } from "../../schemas/reference.js";
 import { digestOf } from "../../schemas/sha256.js";
 import type { DecryptOptions } from "../encrypt/keys.js";
 import type { RemoteSnapshot } from "../lazy/remote-frames.js";
+import { markEncrypted } from "../local/came-encrypted.js";
 import type { Lease } from "../local/lease.js";
 import type { Store } from "../open-store.js";
 import type { ReadOptions } from "../read/chain.js";
@@ -66,8 +67,12 @@ export async function pullHeld(
     const found = await findRemote(registry, reference, lease.scratch, options);
     const { name: remote, snapshot, origin, index, encrypted, signedBy, signatures } = found;
     const source = { store, registry: origin, repository, signal, onProgress };
-    await options.accept?.(snapshot, async (part) => {
+    const hold = async (): Promise<void> => {
       await lease.hold(snapshot);
+      if (encrypted) await markEncrypted(store.home, snapshot);
+    };
+    await options.accept?.(snapshot, async (part) => {
+      await hold();
       await fetchSnapshot({
         ...source,
         snapshot: partOf(snapshot, part),
@@ -89,7 +94,7 @@ export async function pullHeld(
       );
     }
 
-    await lease.hold(snapshot);
+    await hold();
     const lazy = { snapshot, registry, repository, name: remote, scratch: lease.scratch };
     const name = tag ?? remote;
     const named = async (): Promise<string | undefined> => (await store.summarizeTag(name))?.digest;

@@ -20,13 +20,19 @@ import {
 } from "./send-snapshot.js";
 import { Tally, totalSize } from "./tally.js";
 
+interface EncryptedSendOptions extends SendOptions {
+  encryption: Encryption;
+  /** Stores the manifest by its digest, with no tag. Hears that digest before any ciphertext is uploaded. */
+  byDigest?: (digest: Digest) => Promise<void>;
+}
+
 /** Sends a snapshot as ciphertext. No plain byte is ever uploaded, whatever the registry claims to be public. */
 export async function sendEncrypted(
   reader: Reader,
   snapshot: Snapshot,
   registry: Registry,
   reference: Reference,
-  options: SendOptions & { encryption: Encryption },
+  options: EncryptedSendOptions,
 ): Promise<{ digest: Digest; uploadedBytes: number; reusedBytes: number }> {
   const { repository } = reference;
   const { isHub } = registry.transport;
@@ -42,6 +48,9 @@ export async function sendEncrypted(
     options.encryption,
     options,
   );
+  const digest = digestOf(manifestBytes);
+  await options.byDigest?.(digest);
+  const target = options.byDigest ? { ...reference, version: digest } : reference;
 
   warnOfLayers(registry, ciphertexts.length, options);
   const tally = new Tally(`Pushing ${formatReference(reference)}`, ciphertexts, options.onProgress);
@@ -64,7 +73,7 @@ export async function sendEncrypted(
   };
   await sendAll();
   await commit(
-    () => putSnapshotManifest(registry, reference, manifestBytes, options),
+    () => putSnapshotManifest(registry, target, manifestBytes, options),
     async () => {
       if (publicLinks > 0) await mountPublicLinks(registry, repository, snapshot);
       await sendAll();
@@ -73,7 +82,7 @@ export async function sendEncrypted(
   tally.finish();
   const uploadedBytes = totalSize([...uploaded]);
   const total = totalSize([...ciphertexts, ...blobsOf({ links: snapshot.links.slice(0, publicLinks) })]);
-  return { digest: digestOf(manifestBytes), uploadedBytes, reusedBytes: total - uploadedBytes };
+  return { digest, uploadedBytes, reusedBytes: total - uploadedBytes };
 }
 
 /** How many links, from the root on, are public and could be mounted. The hub hears of one link more, and no other. */

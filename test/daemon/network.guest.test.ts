@@ -9,6 +9,8 @@ import { describeWithPeers } from "../support/peers.js";
 import { makeCertificates } from "../support/servers.js";
 
 const SITES = "93.184.216.34";
+/** It looks public, and the daemon is told that it is not. */
+const CLUSTER = "93.184.216.77";
 const RULES = ["--allow", "allowed.test:443,allowed.test:80,*.wild.test:443"];
 
 /** Posts its input to a URL. As in a browser, a name below localhost is this machine. */
@@ -16,7 +18,7 @@ const POST = `
 const { hostname, host } = new URL(process.argv[1]);
 const options = { method: "POST", hostname: hostname.endsWith(".localhost") ? "127.0.0.1" : hostname };
 require("stream/consumers").buffer(process.stdin).then((body) =>
-  require("http").request(process.argv[1], { ...options, headers: { host } }, (answer) => answer.pipe(process.stdout)).end(body));`;
+  require("http").request(process.argv[1], { ...options, headers: { host, "content-type": "application/json" } }, (answer) => answer.pipe(process.stdout)).end(body));`;
 
 /** `attempt` gives the status and the body's start for each Host in turn on one connection, or the error's name. */
 const CLIENT = `
@@ -39,7 +41,11 @@ def outcome(work):
 def attempt(to, port, *hosts):
     def work():
         with dial(to, port, hosts[0]) as s: return ", ".join(get(s, host) for host in hosts)
-    return outcome(work)`;
+    return outcome(work)
+def hear(to, udp=False):
+    with socket.socket(type=socket.SOCK_DGRAM if udp else socket.SOCK_STREAM) as s:
+        s.settimeout(60)
+        return outcome(lambda: (s.connect((to, 80)), udp and s.send(b"hi"), s.recv(9).decode())[2])`;
 
 /** Each answers with its own address and the body that it got. */
 const SERVERS = `
@@ -55,14 +61,15 @@ for port, host in enumerate(["127.0.0.1", "::1", "10.42.0.2"], 3000):
     threading.Thread(target=serve, args=[listener], daemon=True).start()`;
 
 describeWithPeers(["openssl"], "a sandbox", () => {
-  let cli, post;
-  const run = (code) => cli("eval", "box", "--timeout-secs", "300", "--", code);
-  const outcomes = async (expected) => {
+  let cli, post, api;
+  const run = (code, name = "box") => cli("eval", name, "--timeout-secs", "300", "--", code);
+  const outcomes = async (expected, name) => {
     const lines = (
       await run(
         Object.keys(expected)
           .map((call) => `print(${call})`)
           .join("\n"),
+        name,
       )
     ).split("\n");
     expect(Object.fromEntries(Object.keys(expected).map((call, at) => [call, lines[at]]))).toEqual(expected);
@@ -71,8 +78,12 @@ describeWithPeers(["openssl"], "a sandbox", () => {
   beforeAll(async () => {
     const module = JSON.stringify(new URL("../runtime/network/named-sites.js", import.meta.url));
     const code = `import(${module}).then(({ serve }) => serve(${JSON.stringify(makeCertificates())}))`;
-    const wrapper = await startWorld("93.184.216.1", [SITES, "10.1.2.3"], code);
-    const daemon = await startTestDaemon(linuxHome(), { wrapper, env: { FORKD_DNS: SITES } });
+    const wrapper = await startWorld("93.184.216.1", [SITES, CLUSTER, "10.1.2.3"], code);
+    const daemon = await startTestDaemon(linuxHome(), {
+      wrapper,
+      env: { FORKD_DNS: SITES, FORKD_PRIVATE_RANGES: CLUSTER },
+    });
+    api = `${daemon.url}/v1`;
     cli = async (...args) => {
       const { code, stdout, stderr } = await daemon.cli(args, { wrapper });
       expect(code, stderr).toBe(0);
@@ -127,6 +138,27 @@ describeWithPeers(["openssl"], "a sandbox", () => {
       'outcome(lambda: get(gated, "allowed.test")).endswith("Error")': "True",
       'attempt("allowed.test", 443, "allowed.test")': "gaierror",
     });
+  });
+
+  it("of a user reaches no private address and not the host, under rules that open them to others", async () => {
+    const allow = ["93.184.216.1", CLUSTER, "10.0.0.0/8", "host:80"];
+    const closed = [
+      ...["93.184.216.1", "10.42.0.1"].flatMap((host) => [`hear("${host}")`, `hear("${host}", udp=True)`]),
+      ...[CLUSTER, "10.1.2.3", "private.test"].map((host) => `attempt("${host}", 80, "a").split()[0]`),
+    ];
+    const expecting = (outcome) => ({
+      ...Object.fromEntries(closed.map((call) => [call, outcome])),
+      [`attempt("${SITES}", 80, "a")`]: "hello a",
+    });
+    const request = { snapshot_tag: "py-base", name: "confined", network: { allow, public_only: true } };
+    expect(await post(`${api}/sandboxes`, JSON.stringify(request))).toContain('"running"');
+    await run(CLIENT, "confined");
+    await outcomes(expecting("ConnectionRefusedError"), "confined");
+    for (const name of ["box", "confined"])
+      await cli("network", name, "--network", "public", "--allow", `${allow}`);
+    await outcomes(expecting("hello"));
+    await outcomes(expecting("ConnectionRefusedError"), "confined");
+    await cli("kill", "confined");
   });
 
   it("serves previews from each of its addresses, also after a pause", async () => {

@@ -46,10 +46,14 @@ export async function relayHttp(
   try {
     if (client.destroyed) return;
     const answer = await send(incoming, upstream, path, headers);
+    const isSwitching = answer.statusCode === 101;
+    // A proxy in front would take it for the start of a tunnel.
+    if (isSwitching && !(isWebSocket(incoming) && answer.headers.upgrade))
+      throw new Error("it switched protocols unasked");
     const answered = headersOf(answer);
     answered.delete("transfer-encoding");
     editAnswer?.(answered);
-    if (answer.statusCode === 101 && isWebSocket(incoming)) {
+    if (isSwitching) {
       outgoing.writeHead(101, { ...flatten(answered), ...TO_WEB_SOCKET }).flushHeaders();
       splice(client, upstream);
       isJoined = true;

@@ -1,12 +1,14 @@
 // Nodes that are drained, die, or lose the database.
 import { setTimeout as sleep } from "node:timers/promises";
-import { expect, it } from "vitest";
+import { expect, it, vi } from "vitest";
+import { removeNode } from "../../../daemon/fleet/remove-node.js";
+import { deferred } from "../../../runtime/deferred.js";
 import { forkd } from "../../support/cli.js";
 import { faultyLine } from "../../support/faulty-line.js";
 import { describeWithPeers } from "../../support/peers.js";
 import { statusOf } from "../../support/processes.js";
 import { until } from "../../support/services.js";
-import { holdNext, probe } from "../services.js";
+import { probe } from "../services.js";
 import { startFleet, TOKEN } from "./scene.js";
 
 const QUICK = { nodeTimeoutMs: 4000 };
@@ -26,6 +28,20 @@ function breakable() {
     cut: () => set((_, connection) => connection.reset()),
     mend: () => set(() => {}),
   };
+}
+
+/** Resumes a sandbox on a node, which loses the database just as the VM has started. */
+async function resumeAndCut(node, id, line) {
+  const { engine } = node.services;
+  const [fork, started] = [engine.fork.bind(engine), deferred()];
+  vi.spyOn(engine, "fork").mockImplementationOnce(async (...args) => {
+    const vms = await fork(...args);
+    line.cut();
+    started.resolve(vms[0].pid);
+    return vms;
+  });
+  const late = node.call("POST", `/v1/sandboxes/${id}/resume`, {}, node.placed());
+  return { late, pid: await started.promise };
 }
 
 describeWithPeers(["postgres"], "a fleet", () => {
@@ -64,7 +80,9 @@ describeWithPeers(["postgres"], "a fleet", () => {
     await nodes[0].stop();
     expect(await rows("select id from nodes")).toEqual([]);
     const next = await add({ isEmpty: true });
-    for (const typed of [id, "w"]) await next.ok("POST", `/v1/sandboxes/${typed}/ping`);
+    // A request waits for a move, also in the middle of the resume, when a workspace has no sandbox to show.
+    await until(() => next.services.sandboxes.named("w")?.record.state.match(/resuming|running/));
+    for (const typed of ["w", id]) await next.ok("POST", `/v1/sandboxes/${typed}/ping`);
     expect([await load(id), await load("w")]).toEqual([1, 2]);
   });
 
@@ -75,19 +93,16 @@ describeWithPeers(["postgres"], "a fleet", () => {
     const [runs, resumes] = await a.spawnHere({ n: 2 });
     await store(resumes.id, 3);
     await a.ok("POST", `/v1/sandboxes/${resumes.id}/pause`);
-    const forking = holdNext(a.services.engine, "fork");
-    const placed = { "forkd-node": a.id, "forkd-placed": "1" };
-    const late = a.call("POST", `/v1/sandboxes/${resumes.id}/resume`, {}, placed);
-    await forking.reached;
-    line.cut();
+    const { late, pid } = await resumeAndCut(a, resumes.id, line);
     await until(async () => (await b.ok("GET", "/v1/nodes")).length === 1);
+    // Before anyone else may resume it.
+    await until(() => !statusOf(pid));
     const { ending } = await b.ok("GET", `/v1/sandboxes/${runs.id}/logs`);
     expect(ending.reason).toBe(`its node ${a.id} died, or stopped answering`);
     await b.ok("POST", `/v1/sandboxes/${resumes.id}/resume`);
 
     line.mend();
     await until(() => !statusOf(runs.pid));
-    forking.resolve();
     expect((await late).status).toBe(503);
     await until(async () => (await b.ok("GET", "/v1/nodes")).length === 2);
     expect(await a.ok("GET", "/v1/sandboxes")).toMatchObject([{ id: resumes.id, node: b.id }]);
@@ -101,12 +116,17 @@ describeWithPeers(["postgres"], "a fleet", () => {
 
   it("counts no outage of the database against a node, and serves running sandboxes through it", async () => {
     const [first, second] = [breakable(), breakable()];
-    const { nodes } = await startFleet([{ through: first.through }, { through: second.through }], QUICK);
+    const members = [{ through: first.through }, { through: second.through }];
+    const { nodes, store, load } = await startFleet(members, QUICK);
     const [a, b] = nodes;
-    const [{ id }] = await a.spawnHere();
+    const [{ id }, paused] = await a.spawnHere({ n: 2 });
+    await store(paused.id, 4);
+    await a.ok("POST", `/v1/sandboxes/${paused.id}/pause`);
     const ping = `/v1/sandboxes/${id}/ping`;
     await b.ok("POST", ping);
-    for (const line of [first, second]) line.cut();
+    const { late } = await resumeAndCut(a, paused.id, {
+      cut: () => [first, second].map((line) => line.cut()),
+    });
     await sleep(QUICK.nodeTimeoutMs * 1.25);
     for (const node of nodes) {
       await node.ok("POST", ping);
@@ -119,7 +139,33 @@ describeWithPeers(["postgres"], "a fleet", () => {
     await sleep(QUICK.nodeTimeoutMs / 10);
     first.mend();
     await until(() => a.parts.member.isAvailable);
-    expect(await b.ok("GET", "/v1/sandboxes")).toMatchObject([{ id, status: "running", node: a.id }]);
+    expect(await b.ok("GET", `/v1/sandboxes/${id}`)).toMatchObject({ status: "running", node: a.id });
+    // Its node could not know that nobody else would resume it.
+    expect((await late).status).toBe(503);
+    await b.ok("POST", `/v1/sandboxes/${paused.id}/resume`);
+    expect(await load(paused.id)).toBe(4);
+  });
+
+  it("acknowledges no pause that the database has refused to commit", async () => {
+    const { nodes, rows } = await startFleet([{}]);
+    const [{ id }] = await nodes[0].spawnHere();
+    await rows("alter table sandboxes add constraint fault check (state <> 'paused')");
+    const commit = vi.spyOn(nodes[0].parts.member, "commit");
+    const refusals = () => commit.mock.settledResults.filter(({ type }) => type === "rejected").length;
+    const pausing = nodes[0].ok("POST", `/v1/sandboxes/${id}/pause`);
+    expect(await Promise.race([pausing, until(() => refusals() > 1).then(() => "waits")])).toBe("waits");
+    await rows("alter table sandboxes drop constraint fault");
+    await pausing;
+    expect(await rows("select state, node from sandboxes")).toEqual([{ state: "paused", node: "" }]);
+  });
+
+  it("does not resume by itself the older state of a workspace whose node died in a drain", async () => {
+    const { nodes, rows } = await startFleet([{}]);
+    await nodes[0].ok("POST", "/v1/workspaces", { ...probe, name: "w" });
+    const { db, member, sandboxes, limits } = nodes[0].parts;
+    await member.commit([{ ...sandboxes.get("w").record, state: "pausing", remaining_ms: 60_000 }]);
+    await db.write((tx) => removeNode(tx, member.id, { ...limits, isLeaving: true }));
+    expect(await rows("select node from sandboxes where state = 'paused'")).toEqual([{ node: "" }]);
   });
 
   it("comes to one outcome when the answers to its commits are lost", async () => {

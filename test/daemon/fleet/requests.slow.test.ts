@@ -1,8 +1,13 @@
 // Any daemon takes any request.
 import { once } from "node:events";
+import { writeFileSync } from "node:fs";
 import { createServer } from "node:http";
+import { join } from "node:path";
+import { generateIdentity, identityToRecipient } from "age-encryption";
 import { expect, it, onTestFinished, vi } from "vitest";
 import { startDaemon } from "../../../daemon/start-daemon.js";
+import { trySources } from "../../../runtime/volume/source.js";
+import { isEncryptedManifest } from "../../../schemas/encrypted.js";
 import { forkd } from "../../support/cli.js";
 import { callerOf } from "../../support/daemon.js";
 import { describeWithPeers } from "../../support/peers.js";
@@ -122,6 +127,89 @@ describeWithPeers(["postgres"], "a fleet", () => {
       const answer = await fetch(a.url + path, { method: "POST", headers, body: JSON.stringify(body) });
       expect([answer.status, answer.headers.get("retry-after")]).toEqual([503, "2"]);
     }
+  });
+
+  it("lets another node fetch a snapshot once those that have it run far more", async () => {
+    const { nodes, rows } = await startFleet([{}, { isEmpty: true }]);
+    const [a, b] = nodes;
+    await a.ok("POST", "/v1/snapshots/probe/push", { reference: "robot/busy" });
+    await a.ok("POST", "/v1/snapshots/pull", { reference: "robot/busy" });
+    const nodeFor = async (snapshot_tag) => (await a.ok("POST", "/v1/sandboxes", { snapshot_tag }))[0].node;
+    await a.spawnHere({ n: 16 });
+    expect(await nodeFor("robot/busy")).toBe(a.id);
+    expect(await rows(`select running from nodes where id = '${a.id}'`)).toEqual([{ running: 17 }]);
+    // Nobody can fetch a local tag.
+    expect([await nodeFor("probe"), await nodeFor("robot/busy")]).toEqual([a.id, b.id]);
+  });
+
+  it("starts and resumes a sandbox only where its volumes are", async () => {
+    const folder = tempDir();
+    const { nodes } = await startFleet([{ volumeRoots: [{ path: folder }] }, {}]);
+    const [a, b] = nodes;
+    // The probe guest can mount nothing, so the volumes are only opened.
+    const withoutMounts = ({ services: { engine } }) => {
+      const fork = engine.fork.bind(engine);
+      vi.spyOn(engine, "fork").mockImplementation(async (from, options) => {
+        await trySources(options, 1);
+        return fork(from, { ...options, volumes: undefined });
+      });
+    };
+    nodes.forEach(withoutMounts);
+    const spawn = (host_path) =>
+      b.call("POST", "/v1/sandboxes", { ...probe, volumes: [{ host_path, guest_path: "/data" }] });
+    expect(await spawn(join(folder, "absent"))).toMatchObject({
+      status: 403,
+      body: { code: "FORKD_VOLUME_REFUSED" },
+    });
+    const [{ id, node }] = (await spawn(folder)).body;
+    const ran = [node];
+    for (let round = 0; round < 3; round++) {
+      await b.ok("POST", `/v1/sandboxes/${id}/pause`);
+      ran.push((await b.ok("POST", `/v1/sandboxes/${id}/resume`)).node);
+    }
+    expect(ran).toEqual([a.id, a.id, a.id, a.id]);
+
+    // It waits, with the lifetime that it had left, for a node that has the folder.
+    await a.services.fleet.moves.close();
+    await a.parts.claims.handOver(a.services.sandboxes.get(id));
+    await b.services.fleet.moves.takeOver();
+    expect(await b.services.records.find(id)).toMatchObject([{ state: "paused", node: "any" }]);
+  });
+
+  it("sends to the hub only ciphertext of a sandbox whose snapshot was encrypted", async () => {
+    const [identity, path] = [await generateIdentity(), join(tempDir(), "identity.txt")];
+    writeFileSync(path, identity);
+    onTestFinished(() => vi.unstubAllEnvs());
+    vi.stubEnv("FORKD_IDENTITY", path);
+    const { nodes, hub, repository, store, load } = await startFleet([
+      {},
+      { isEmpty: true },
+      { isEmpty: true },
+    ]);
+    const [author, a, b] = nodes;
+    const recipients = [await identityToRecipient(identity)];
+    await author.ok("POST", "/v1/snapshots/probe/push", { reference: "robot/sealed", recipients });
+    const [source] = await a.spawnHere({ snapshot_tag: "robot/sealed" });
+    await store(source.id, 6);
+    const [{ id }] = await a.ok("POST", `/v1/sandboxes/${source.id}/fork`, {});
+    await a.ok("POST", `/v1/sandboxes/${id}/branch`, { tag: "sealed-twig" });
+    await a.ok("POST", `/v1/sandboxes/${id}/pause`);
+    expect((await hub.run(["gc", "--grace", "0s"])).code).toBe(0);
+    await b.ok("POST", `/v1/sandboxes/${id}/resume`, {}, b.placed());
+    expect(await load(id)).toBe(6);
+    await b.ok("POST", `/v1/sandboxes/${id}/pause`);
+    const [child] = await b.spawnHere({ snapshot_tag: "sealed-twig" });
+
+    vi.stubEnv("FORKD_IDENTITY", "");
+    vi.stubEnv("XDG_CONFIG_HOME", tempDir());
+    const refusal = await b.call("POST", `/v1/sandboxes/${child.id}/pause`);
+    expect([refusal.body.error, await load(child.id)]).toEqual([expect.stringContaining("no key"), 6]);
+    const isEncrypted = async (digest) => {
+      const headers = { authorization: `Bearer ${hub.token}` };
+      const answer = await fetch(`${hub.url}/v2/${repository}/manifests/${digest}`, { headers });
+      return isEncryptedManifest(new Uint8Array(await answer.arrayBuffer()));
+    };
+    expect(await Promise.all(manifestsIn(hub, repository).map(isEncrypted))).toEqual([true, true, true]);
   });
 
   it("passes over a node whose CPU cannot resume the snapshot, even if only that one has room", async () => {

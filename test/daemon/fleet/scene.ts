@@ -72,15 +72,10 @@ export async function startFleet(members, common = {}) {
       return body;
     };
     const { parts } = daemon.services.fleet;
-    /** With the headers of a request that another node has placed here. */
-    const spawnHere = (more) =>
-      ok(
-        "POST",
-        "/v1/sandboxes",
-        { snapshot_tag: "probe", ...more },
-        { "forkd-node": parts.member.id, "forkd-placed": "1" },
-      );
-    nodes.push({ ...daemon, id: parts.member.id, parts, call, ok, spawnHere });
+    /** The headers of a request that another node has placed here. */
+    const placed = () => ({ "forkd-node": parts.member.id, "forkd-placed": "1" });
+    const spawnHere = (more) => ok("POST", "/v1/sandboxes", { snapshot_tag: "probe", ...more }, placed());
+    nodes.push({ ...daemon, id: parts.member.id, parts, call, ok, placed, spawnHere });
     return nodes.at(-1);
   }
   for (const options of members) await add(options);

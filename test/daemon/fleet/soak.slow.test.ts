@@ -77,10 +77,20 @@ function mend(line) {
 
 /** What clients have been told, and so what has to hold. */
 class Ledger {
-  /** By id: the `value` in its memory, and whether the last thing acknowledged of it `isPaused`. */
+  /**
+   * By id: the `value` in its memory, and whether the last thing acknowledged of it `isPaused` or `isKilled`.
+   * With `mayEnd` or `mayRun`, a kill or a resume has gone unanswered.
+   */
   live = new Map();
   ended = new Set();
-  counts = { pauses: 0, resumes: 0, cut: 0, "ended with a node": 0, "values read": 0 };
+  counts = {
+    pauses: 0,
+    resumes: 0,
+    cut: 0,
+    "ended with a node": 0,
+    "healthy nodes lost": 0,
+    "values read": 0,
+  };
   #cluster;
   #vms = new Set();
   #read = 0;
@@ -106,7 +116,7 @@ class Ledger {
       known.isBusy = true;
       if (choice === 0) {
         known.mayEnd = true;
-        await this.call(first, "DELETE", `/${id}`);
+        known.isKilled ||= (await this.call(first, "DELETE", `/${id}`))?.status === 204;
       } else if (known.state === "running") {
         const isPaused = (await this.call(first, "POST", `/${id}/pause`))?.status === 200;
         if (isPaused) Object.assign(known, { state: "paused", isPaused });
@@ -116,6 +126,7 @@ class Ledger {
           [first, second].map((node) => this.call(node, "POST", `/${id}/resume`)),
         );
         const resumed = answers.filter((answer) => answer?.status === 200).length;
+        known.mayRun ||= answers.includes(undefined);
         expect(resumed, `resumes of ${id}`).toBeLessThan(2);
         if (resumed) Object.assign(known, { state: "running", isPaused: false });
         this.counts.resumes += resumed;
@@ -173,7 +184,9 @@ class Ledger {
       else {
         // One that is unknown was spawned by a request whose answer was lost.
         const known = this.live.get(id) ?? this.live.set(id, {}).get(id);
-        Object.assign(known, { state, isPaused: state === "paused" });
+        expect(known.isKilled, `${id} outlived its kill`).toBeFalsy();
+        if (known.isPaused && !known.mayRun) expect(state, `the pause of ${id} was undone`).toBe("paused");
+        Object.assign(known, { state, isPaused: state === "paused", mayRun: false });
         if (state !== "running") continue;
         const { url } = found.members.find((member) => member.id === node);
         const { ask } = this.#cluster.nodes.find((each) => each.url === url);
@@ -188,7 +201,7 @@ class Ledger {
   }
 
   #checkEnding(id, { ending, events }) {
-    const { isPaused, mayEnd } = this.live.get(id) ?? {};
+    const { isPaused, mayEnd, mayRun } = this.live.get(id) ?? {};
     this.live.delete(id);
     this.ended.add(id);
     if (mayEnd && ending.reason === "it was killed") return;
@@ -196,7 +209,7 @@ class Ledger {
     this.counts["ended with a node"]++;
     // A resume may have been committed although its answer was lost.
     const last = events.findLast(({ message }) => /^(paused|resumed)/.test(message));
-    if (isPaused) expect(last?.message, `the pause of ${id} was lost`).toBe("resumed");
+    if (isPaused) expect(mayRun && last?.message, `the pause of ${id} was lost`).toBe("resumed");
   }
 }
 
@@ -222,11 +235,15 @@ describeWithPeers(["postgres"], "a fleet", () => {
       const fault = sleep(roll(250)).then(() =>
         FAULTS[name].strike({ ...cluster, victim, roll, untilDead, meanwhile }),
       );
+      const healthy = await rows(`select id from nodes where url <> '${victim.url}'`);
       await Promise.all([ledger.work(nodes, dice(`work ${round}`)), fault])
         .then(() => ledger.check(round + 1))
         .catch((error) =>
           Promise.reject(Object.assign(error, { message: `round ${round}, ${name}: ${error.message}` })),
         );
+      // A loaded machine can starve one for so short a timeout, so this is only counted.
+      const members = new Set((await rows("select id from nodes")).map(({ id }) => id));
+      ledger.counts["healthy nodes lost"] += healthy.filter(({ id }) => !members.has(id)).length;
       struck[name] = (struck[name] ?? 0) + 1;
       if (round % 20 === 0) console.log(`round ${round}: ${JSON.stringify(ledger.counts)}`);
     }

@@ -163,11 +163,21 @@ describe("a request", () => {
     "",
     "garbage\r\n\r\n",
     "HTTP/1.1 099 Low\r\n\r\n",
+    "HTTP/1.1 101 Unasked\r\n\r\n",
     "HTTP/1.1 101 Unasked\r\nConnection: upgrade\r\nUpgrade: x\r\n\r\n",
   ])("gets 502 for the answer %j", async (answer) => {
     const port = await listen(createServer((socket) => socket.once("data", () => socket.end(answer))));
     const { status, text } = await visit(scene, (await controller.previewSandbox("web", port)).url);
     expect([status, text]).toEqual([502, expect.stringContaining("port is not open")]);
+  });
+
+  it("shows the guest no token in Referer, and a proxy no order of the guest's", async () => {
+    const orders = { "x-accel-redirect": "/internal", "x-sendfile": "/a" };
+    const { port, seen } = await startApp((_incoming, outgoing) => outgoing.writeHead(200, orders).end());
+    const { url, origin } = await controller.previewSandbox("web", port);
+    const { status, headers } = await visit(scene, url, { headers: { referer: `${url}&a` } });
+    expect([status, seen[0].headers.referer]).toEqual([200, `${origin}/?a`]);
+    expect(Object.keys(orders).filter((name) => name in headers)).toEqual([]);
   });
 
   it("fails if the answer is cut short, and ends the guest's if the client leaves", async () => {

@@ -1,25 +1,33 @@
-import { beforeAll, expect, it } from "vitest";
+import { beforeAll, expect, it, onTestFinished } from "vitest";
 import { freePort } from "../../../scripts/servers/launch.js";
+import { faultyLine } from "../../support/faulty-line.js";
 import { describeWithPeers } from "../../support/peers.js";
 import { sharedPostgres } from "../../support/postgres.js";
+import { until } from "../../support/services.js";
 import { startScene } from "./scene.js";
 
 describeWithPeers(["postgres"], "users of a fleet", () => {
-  let nodes;
+  let scene, postgres;
 
   beforeAll(async () => {
-    const [scene, postgres] = await Promise.all([startScene(), sharedPostgres()]);
-    const database = await postgres.newDatabase();
+    [scene, postgres] = await Promise.all([startScene(), sharedPostgres()]);
+  });
+
+  async function startNodes() {
+    const line = await faultyLine(await postgres.newDatabase());
+    const database = line.url;
     const join = async () => {
       const bind = `127.0.0.1:${await freePort()}`;
       const limits = { maxSandboxes: 3, quotaSandboxes: 4, onStop: "kill" };
       return scene.serve({ bind, database, advertise: `http://${bind}`, ...limits });
     };
-    nodes = [await join(), await join()];
-    return () => Promise.all(nodes.map((node) => node.stop({ drainMs: 0 })));
-  });
+    const nodes = [await join(), await join()];
+    onTestFinished(() => Promise.all(nodes.map((node) => node.stop({ drainMs: 0 }))));
+    return { nodes, line };
+  }
 
   it("have one quota, and their own sandboxes through any node", async () => {
+    const { nodes, line } = await startNodes();
     const tries = Array.from({ length: 5 }, (_, at) => nodes[at % 2].alice.trySpawn({ name: `box-${at}` }));
     expect((await Promise.all(tries)).map(({ status }) => status).sort()).toEqual([201, 201, 201, 201, 429]);
     const hers = await nodes[0].alice.ok("GET", "/v1/sandboxes");
@@ -34,10 +42,23 @@ describeWithPeers(["postgres"], "users of a fleet", () => {
       expect(await alice.ok("GET", "/v1/stats")).toHaveLength(4);
       for (const list of ["sandboxes", "stats"]) expect(await bob.ok("GET", `/v1/${list}`)).toEqual([]);
     }
+    expect((await nodes[0].bob.call("GET", "/v1/sandboxes/a%00")).status).toBe(404);
+
+    line.fault = (_, connection) => connection.reset();
+    for (const { alice, bob } of nodes) {
+      for (const { id } of hers) {
+        await alice.ok("POST", `/v1/sandboxes/${id}/ping`);
+        expect((await bob.call("POST", `/v1/sandboxes/${id}/ping`)).status).toBe(503);
+      }
+      expect((await alice.call("GET", "/v1/ended-sandboxes")).status).toBe(503);
+    }
+    line.fault = () => {};
+    await until(() => nodes.every(({ services }) => services.records.isAvailable));
     for (const { id } of hers) await nodes[0].alice.ok("DELETE", `/v1/sandboxes/${id}`);
   });
 
   it("resume and fork on any node what others cannot", async () => {
+    const { nodes } = await startNodes();
     const [first, second] = nodes;
     const { live_sandbox_id } = await first.alice.ok("POST", "/v1/workspaces", {
       name: "desk",

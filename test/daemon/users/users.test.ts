@@ -6,10 +6,13 @@ import { generateIdentity, identityToRecipient } from "age-encryption";
 import { Sandbox as E2b } from "e2b";
 import { beforeAll, describe, expect, it, onTestFinished, vi } from "vitest";
 import { startDaemon } from "../../../daemon/start-daemon.js";
+import { rebootTag } from "../../../runtime/find/find-runnable.js";
 import { range } from "../../../runtime/network/addresses.js";
 import { hostRanges } from "../../../runtime/network/host-facts.js";
 import { planNetwork } from "../../../runtime/network/plan.js";
 import { isAllowed } from "../../../runtime/network/rules.js";
+import { isLocalTag } from "../../../schemas/reference.js";
+import { workspaceTag } from "../../../schemas/state-tags.js";
 import { pull, push } from "../../../store/transfer/index.js";
 import { putBlob, withHead } from "../../store/forge.js";
 import { tempDir } from "../../support/temp.js";
@@ -157,6 +160,13 @@ describe("tokens", () => {
     expect((await list(OPERATOR_TOKEN, url)).status).toBe(200);
   });
 
+  it("that are wrong lock out neither the daemon's own nor a user's", async () => {
+    for (let n = 0; n < 12; n++)
+      expect((await list(`forkd_${randomBytes(32).toString("hex")}`)).status).toBe(401);
+    await alice.spawn();
+    await operator.ok("POST", "/v1/snapshots/pull", { reference: "library/probe" });
+  });
+
   it("mean nothing to a daemon without --users", async () => {
     const { alice } = await scene.serve({ users: undefined });
     expect((await alice.trySpawn()).status).toBe(401);
@@ -282,6 +292,11 @@ describe("a user's branch", () => {
       hub: scene.hub.url,
       token: scene.tokens.bob,
     });
+    // A lazy fetch asks the hub again until its timeout. Without FUSE it is a whole one.
+    onTestFinished(() => vi.unstubAllEnvs());
+    vi.stubEnv("FORKD_FETCH_TIMEOUT_SECONDS", "0.5");
+    const lazy = await bob.trySpawn({ snapshot_tag: "claim", fetch: "needed" });
+    expect(lazy.status).toBeGreaterThanOrEqual(500);
     expect((await bob.trySpawn({ snapshot_tag: "claim" })).body.code).toBe("FORKD_CORRUPT");
   });
 
@@ -296,6 +311,41 @@ describe("a user's branch", () => {
   it.each(["whole", "needed"])("is fetched with the user's token, %s", async (fetch) => {
     const { alice } = await scene.serve({ token: "a-token-that-the-hub-refuses" });
     expect(await alice.spawn({ snapshot_tag: "secret", fetch })).toMatchObject({ status: "running" });
+  });
+});
+
+describe("what was fetched for users", () => {
+  it("leaves the store when it is unused and over the cache's size or old, and the operator's stays", async () => {
+    const daemon = await scene.serve();
+    const { engine, fetched } = daemon.services;
+    const count = async () => (await engine.store.listTags()).length;
+    await daemon.operator.ok("POST", "/v1/snapshots/pull", { reference: "library/probe" });
+    const kill = ({ id }) => daemon.alice.ok("DELETE", `/v1/sandboxes/${id}`);
+    const running = await daemon.alice.spawn();
+    await fetched.evict({ maxBytes: 0 });
+    await kill(running);
+    await fetched.evict({ maxBytes: 1 << 30 });
+    expect(await count()).toBe(2);
+    await fetched.evict({ maxBytes: 1 });
+    expect(await count()).toBe(1);
+
+    await kill(await daemon.alice.spawn());
+    await daemon.stop();
+    vi.useFakeTimers({ toFake: ["Date"], now: Date.now() + 8 * 86_400_000 });
+    onTestFinished(() => vi.useRealTimers());
+    await scene.serve({ home: engine.store.home });
+    expect((await engine.store.listTags()).map(({ tag }) => tag)).toEqual([
+      expect.stringMatching(/probe:latest$/),
+    ]);
+  });
+
+  it("shares no tag of the store with what another could name", () => {
+    const digest = `sha256:${"a".repeat(64)}`;
+    // These two names have the same first 32 bits of SHA-256.
+    const [one, other] = ["u102371", "u124593"].map((owner) => rebootTag(`hub.test/${owner}/app@${digest}`));
+    expect([one === other, isLocalTag(one)]).toEqual([false, true]);
+    const hers = workspaceTag(`${"a".repeat(50)}.notebook`);
+    expect(workspaceTag(hers.slice("ws-".length, -"-state".length))).not.toBe(hers);
   });
 });
 
