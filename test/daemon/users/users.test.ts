@@ -282,23 +282,27 @@ describe("a user's branch", () => {
     }
   });
 
-  it("is not forked from the cache for a snapshot that only claims its link's id", async () => {
-    const { store } = scene;
-    const { snapshot } = await pull(store, "alice/secret", scene.asAdmin);
-    const data = snapshot.links
-      .at(-1)
-      .data.map((blob) => ({ ...blob, ...putBlob(store, randomBytes(blob.size)) }));
-    await push(store, withHead(snapshot, { data }), "bob/claim", {
-      hub: scene.hub.url,
-      token: scene.tokens.bob,
-    });
-    // A lazy fetch asks the hub again until its timeout. Without FUSE it is a whole one.
-    onTestFinished(() => vi.unstubAllEnvs());
-    vi.stubEnv("FORKD_FETCH_TIMEOUT_SECONDS", "0.5");
-    const lazy = await bob.trySpawn({ snapshot_tag: "claim", fetch: "needed" });
-    expect(lazy.status).toBeGreaterThanOrEqual(500);
-    expect((await bob.trySpawn({ snapshot_tag: "claim" })).body.code).toBe("FORKD_CORRUPT");
-  });
+  it.each([
+    ["whole", /CORRUPT/],
+    // It asks the hub again for the damaged frames until its timeout. Without FUSE it is a whole fetch.
+    ["needed", /HUB_UNREACHABLE|CORRUPT/],
+  ])(
+    "is not forked from the cache for a snapshot that only claims its link's id, %s",
+    async (fetch, code) => {
+      onTestFinished(() => vi.unstubAllEnvs());
+      vi.stubEnv("FORKD_FETCH_TIMEOUT_SECONDS", "0.5");
+      const { store } = scene;
+      const { snapshot } = await pull(store, "alice/secret", scene.asAdmin);
+      const data = snapshot.links
+        .at(-1)
+        .data.map((blob) => ({ ...blob, ...putBlob(store, randomBytes(blob.size)) }));
+      await push(store, withHead(snapshot, { data }), "bob/claim", {
+        hub: scene.hub.url,
+        token: scene.tokens.bob,
+      });
+      expect((await bob.trySpawn({ snapshot_tag: "claim", fetch })).body.code).toMatch(code);
+    },
+  );
 
   it("can be forked by others just while the hub lets them read it", async () => {
     const show = (visibility) => scene.admin.ok("PATCH", "/repositories/alice/secret", { visibility });
