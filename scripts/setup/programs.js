@@ -49,6 +49,7 @@ export const PEERS = [
   { name: "oras", conda: "oras" },
   { name: "crane", conda: "crane" },
   { name: "cosign", conda: "cosign" },
+  { name: "helm", conda: "kubernetes-helm" },
   // Like Ubuntu 22.04's 4.6.1, it cannot forward from a Unix socket.
   { name: join(ROOT, ".cache/tools/lib/libslirp.so.0"), conda: "libslirp=4.4.0" },
   { name: "age", debian: "age" },
