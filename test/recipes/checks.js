@@ -81,6 +81,22 @@ before, page.inner_text("button"), page.screenshot(clip=dict(x=0, y=0, width=99,
   return "2 forks each found the warm page, clicked a button and took a screenshot";
 }
 
+async function workspace(runtime) {
+  const [child, other] = await fork(runtime, "workspace", 2);
+  const output = await shell(
+    child,
+    `echo $(id -un) $(sudo id -un) $PWD
+echo 'int main() { return __builtin_puts("C") < 0; }' >a.c && make -s a && ./a
+sed 's/"C"/"C++"/' a.c >b.cc && g++ -o b b.cc && ./b
+git init -q && git add a.c && git -c user.name=dev -c user.email=dev@example.com commit -qm first && git ls-files
+node -p '6 * 7' && npm --version >/dev/null`,
+  );
+  assert.deepEqual(output.split("\n"), ["dev root /workspace", "C", "C++", "a.c", "42"]);
+  const { result } = await evaluate(other, "import os; os.getuid(), os.getcwd(), os.listdir()");
+  assert.equal(result, "(1000, '/workspace', [])");
+  return "one fork compiled C and C++, made a commit and ran Node.js, and another's Python saw none of it";
+}
+
 async function jupyter(runtime) {
   const children = await fork(runtime, "jupyter", 2);
   const run = async (child, code) =>
@@ -93,4 +109,4 @@ async function jupyter(runtime) {
   return "2 forks each kept their own variable in the running kernel, and JupyterLab answered the host";
 }
 
-export const CHECKS = { postgres, redis, playwright, jupyter };
+export const CHECKS = { postgres, redis, playwright, workspace, jupyter };
