@@ -106,7 +106,7 @@ export function define(command: Command): void {
     ).argParser(parsePeriod),
     new Option(
       "--cache-size <size>",
-      "limit the cache of unpacked snapshots. The least recently used go first, and those in use stay",
+      "limit the cache of unpacked snapshots, and likewise what users have forked. The least recently used go first, and those in use stay",
     ).argParser(parseSize),
     fetchOption().default("whole"),
     volumeRootOption(),

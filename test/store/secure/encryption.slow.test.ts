@@ -7,6 +7,7 @@ import { blobsOf } from "../../../schemas/manifest.js";
 import { parseReference } from "../../../schemas/reference.js";
 import { readRecipients } from "../../../store/encrypt/keys.js";
 import { unpack } from "../../../store/index.js";
+import { cameEncrypted } from "../../../store/local/came-encrypted.js";
 import { writePolicy } from "../../../store/sign/policy.js";
 import { signRemote } from "../../../store/sign/sign.js";
 import { startTestHub } from "../../support/hub.js";
@@ -202,6 +203,10 @@ describeWithPeers(["age", "age-keygen", "minio", "zstd"], "encryption", () => {
     expect(await user.tags()).toEqual([]);
     writeFileSync(path, peer("age", ["-r", recipientOf("ann")], plain));
     expect((await unpack(user.store, path, options)).snapshot.digest).toBe(author.app.digest);
+    // A fleet goes by this when it sends a sandbox to its hub.
+    const compacted = await user.store.compact(author.app, { tag: "compacted" });
+    const snapshots = [author.base, author.app, compacted];
+    expect(snapshots.map((each) => cameEncrypted(user.store.home, each))).toEqual([false, true, true]);
 
     const passphrase = { FORKD_PASSPHRASE: "three words here" };
     expect((await author.run([...pack, "--encrypt"])).code).toBe(2);
