@@ -53,7 +53,8 @@ enum class Message : uint32_t {
   kRemove = 19,
   // User, path, new path.
   kRename = 20,
-  // A short cut, with no version of its own: where an agent refuses it, the runtime copies forkd-volume in.
+  // Path, whether read-only, the volume's id (64). A short cut with no version of its own: where an agent
+  // refuses it, the runtime copies forkd-volume in.
   kAttachVolume = 21,
   // Only the probe guest takes this.
   kProbe = 63,

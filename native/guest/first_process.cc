@@ -28,8 +28,10 @@ pid_t start_agent() {
 
 void run_first_process() {
   mount_fs("devtmpfs", "/dev", MS_NOSUID, "mode=755");
-  // There is no console, so the kernel has opened none of the standard descriptors.
-  for (int fd = open("/dev/null", O_RDWR); fd >= 0 && fd < STDERR_FILENO;) fd = dup(fd);
+  // With no console, the kernel opens none of the standard descriptors.
+  int null = open("/dev/null", O_RDWR);
+  while (null >= 0 && null <= STDERR_FILENO) null = dup(null);
+  close(null);
   load_modules();
   // The kernel looks for its helpers under our root, which stays the initramfs.
   mkdir("/sbin", 0755);

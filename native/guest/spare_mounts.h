@@ -22,6 +22,8 @@ class SpareMounts {
   void attach(const std::string& path, bool is_read_only, uint64_t volume);
 
  private:
+  // Shared with the relays.
+  uint64_t* ids_ = nullptr;
   int next_ = 0;
 };
 

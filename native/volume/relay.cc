@@ -40,7 +40,7 @@ struct {
   int64_t time_ns;
 } reading;
 
-int memory, id_socket;
+int memory;
 volatile MailboxHeader* mailbox;
 volatile uint32_t* bell;
 
@@ -62,8 +62,6 @@ void wait_for_answer() {
 
 // Returns how many bytes `answer` then has after its header.
 uint32_t ask_host() {
-  if (request.volume == 0)
-    check(call(__NR_read, id_socket, &request.volume, sizeof request.volume), "read the volume's id");
   auto* bytes = const_cast<MailboxHeader*>(mailbox) + 1;
   // Each volume has a process of its own, and one may have been killed in the middle of a request.
   while (call(__NR_flock, memory, LOCK_EX) == -EINTR) continue;
@@ -145,18 +143,13 @@ void open_mailbox() {
   call(__NR_sched_setaffinity, 0, sizeof first_cpu, &first_cpu);
 }
 
-void relay_spare(int fuse, int socket) {
-  id_socket = socket;
-  relay(fuse, 0);
-}
-
-void relay(int fuse, uint64_t volume) {
-  request.volume = volume;
+void relay(int fuse, const volatile uint64_t& volume) {
   for (;;) {
     long size = call(__NR_read, fuse, &request.header, sizeof request - sizeof request.volume);
     if (size == -ENODEV) end(0);
     if (size == -EINTR || size == -ENOENT) continue;
     check(size, "read /dev/fuse");
+    request.volume = volume;
     switch (request.header.opcode) {
       // The runtime forgets by itself, and a request that it has begun is not called off.
       case FUSE_FORGET:

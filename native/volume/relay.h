@@ -10,8 +10,7 @@ namespace forkd::volume {
 // Call it before the mount, so that a guest with no mailbox is left with no dead mount.
 void open_mailbox();
 // Carries the kernel's requests from `fuse` to the runtime, until the file system is gone.
-[[noreturn]] void relay(int fuse, uint64_t volume);
-// The same for a file system that is no volume yet. It reads the volume's id from `socket` when it needs it.
-[[noreturn]] void relay_spare(int fuse, int socket);
+// Another process may set `volume` later, before it mounts that.
+[[noreturn]] void relay(int fuse, const volatile uint64_t& volume);
 
 }  // namespace forkd::volume
