@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { ForkdError } from "../../schemas/errors.js";
-import { connect } from "../daemon/connect.js";
+import { connect, isSandboxName } from "../daemon/connect.js";
 import { copyIn } from "../daemon/copy-in.js";
 import { copyOut } from "../daemon/copy-out.js";
 import { addDaemonOptions, type DaemonFlags } from "../daemon/options.js";
@@ -14,7 +14,7 @@ export function define(command: Command): void {
     .argument("<destination>", "ID:PATH, or a path here")
     .option("-u, --user <user>", "act as this user of the guest")
     .action(async (source: string, destination: string, flags: DaemonFlags & { user?: string }) => {
-      const [from, to] = [source, destination].map((typed) => /^([\w-]+):(.*)$/s.exec(typed));
+      const [from, to] = findSandboxSides([source, destination]);
       const [, id, path] = (from && to ? undefined : (from ?? to)) ?? [];
       if (!id) {
         throw new ForkdError("FORKD_USAGE", "exactly one side has to be ID:PATH", {
@@ -32,4 +32,11 @@ export function define(command: Command): void {
   );
   addVariables(command, "daemon");
   addExamples(command, "forkd cp ./app sb-1f2e3d4c5b6a:/opt/app", "forkd cp sb-1f2e3d4c5b6a:/tmp/plot.png .");
+}
+
+/** Splits each ID:PATH. `log.txt:1` could be ACCOUNT.NAME:PATH, and is a local name if the other side is plainly not. */
+function findSandboxSides(sides: string[]): (RegExpExecArray | undefined)[] {
+  const split = sides.map((typed) => /^([^:]*):(.*)$/s.exec(typed) ?? undefined);
+  const named = split.map((parts) => (isSandboxName(parts?.[1] ?? "") ? parts : undefined));
+  return named.every(Boolean) ? named.map((parts) => (parts?.[1]?.includes(".") ? undefined : parts)) : named;
 }

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import type { SandboxInfo } from "../../schemas/daemon-api.js";
 import { asForkdError } from "../../schemas/errors.js";
-import { connect } from "../daemon/connect.js";
+import { connect, isSandboxName } from "../daemon/connect.js";
 import { addDescribeOptions, type DescribeFlags, describeSnapshot } from "../options/describe.js";
 import { describePort } from "../options/network.js";
 import { addNotes, addVariables } from "../terminal/help.js";
@@ -33,7 +33,7 @@ async function inspect(typed: string, flags: DescribeFlags): Promise<void> {
 
 /** Only for what looks like an id is the daemon's refusal, or its absence, the error to show. */
 async function findSandbox(name: string, flags: DescribeFlags): Promise<SandboxInfo | undefined> {
-  if (!/^[\w-]+$/.test(name)) return undefined;
+  if (!isSandboxName(name)) return undefined;
   return (await connect(flags)).getSandbox(name).catch((error) => {
     const code = asDaemonError(error)?.code;
     const isAbsent = code === "FORKD_NO_SUCH_SANDBOX" || code === "FORKD_DAEMON_UNREACHABLE";

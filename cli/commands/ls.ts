@@ -41,13 +41,17 @@ async function list(flags: Flags): Promise<void> {
 }
 
 function printLive(sandboxes: SandboxInfo[]): void {
+  // Only a daemon with users has owners, and only a fleet has nodes.
+  const more = (["owner", "node"] as const).filter((field) => sandboxes.some((each) => each[field]));
+  const titles = more.map((field) => field.toUpperCase());
   printTable(
-    ["ID", "SNAPSHOT", "STATUS", "PID", "BRANCHES", "EXPIRES", "WORKSPACE", "NAME", "PORTS"],
+    ["ID", "SNAPSHOT", "STATUS", "PID", "BRANCHES", "EXPIRES", "WORKSPACE", "NAME", ...titles, "PORTS"],
     sandboxes.map((each) => [
       ...[each.id, each.snapshot_tag, each.status, String(each.pid ?? "-"), String(each.branch_count)],
       timeUntil(each.expires_at_unix),
       each.workspace ?? "-",
       each.name ?? "-",
+      ...more.map((field) => each[field] ?? "-"),
       each.ports.map(describePort).join(" "),
     ]),
   );

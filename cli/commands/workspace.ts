@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
 import { ForkdError } from "../../schemas/errors.js";
 import type { Controller, WorkspaceInfo } from "../../sdk/typescript/index.js";
-import { connect, showEvents } from "../daemon/connect.js";
+import { connect, isSandboxName, showEvents } from "../daemon/connect.js";
 import { addDaemonOptions, type DaemonFlags } from "../daemon/options.js";
 import { addSandboxOptions } from "../daemon/sandbox-options.js";
 import { rebootOption } from "../options/common.js";
@@ -59,7 +59,7 @@ export function define(command: Command): void {
 }
 
 function checked(name: string): string {
-  if (/^[\w-]+$/.test(name)) return name;
+  if (isSandboxName(name)) return name;
   throw new ForkdError("FORKD_USAGE", `${JSON.stringify(name)} is not a workspace's name`, {
     hint: "`forkd workspace list` lists them.",
   });
@@ -75,12 +75,13 @@ async function change(
 
 function printWorkspace({
   name,
+  owner,
   status,
   source_snapshot_tag,
   current_state_tag = "-",
   live_sandbox_id = "-",
 }: WorkspaceInfo): void {
   printLine(
-    `${name} ${status} source=${source_snapshot_tag} state=${current_state_tag} live=${live_sandbox_id}`,
+    `${name} ${status} source=${source_snapshot_tag} state=${current_state_tag} live=${live_sandbox_id}${owner ? ` owner=${owner}` : ""}`,
   );
 }

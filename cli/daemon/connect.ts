@@ -22,8 +22,13 @@ export async function connect({ daemonUrl, daemonToken }: DaemonFlags, timeoutMs
   return new Controller({ baseUrl, token, timeoutMs, fetch: await daemonFetch(baseUrl) });
 }
 
+/** Whether it could be a sandbox's or a workspace's id or name. The operator writes a user's as ACCOUNT.NAME. */
+export function isSandboxName(typed: string): boolean {
+  return /^[\w-]+(\.[\w-]+)?$/.test(typed);
+}
+
 export function sandboxId(typed: string): string {
-  if (/^[\w-]+$/.test(typed.trim())) return typed.trim();
+  if (isSandboxName(typed.trim())) return typed.trim();
   throw new ForkdError("FORKD_USAGE", `${JSON.stringify(typed)} is not a sandbox's id or name`, {
     hint: "`forkd ls` lists them. For a snapshot, use `forkd spawn`, `forkd fork` or `forkd rmi`.",
   });

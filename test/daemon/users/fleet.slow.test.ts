@@ -1,10 +1,12 @@
 import { beforeAll, expect, it, onTestFinished } from "vitest";
 import { freePort } from "../../../scripts/servers/launch.js";
+import { forkd, forkdOk } from "../../support/cli.js";
 import { faultyLine } from "../../support/faulty-line.js";
 import { describeWithPeers } from "../../support/peers.js";
 import { sharedPostgres } from "../../support/postgres.js";
 import { until } from "../../support/services.js";
-import { startScene } from "./scene.js";
+import { tempDir } from "../../support/temp.js";
+import { OPERATOR_TOKEN, startScene } from "./scene.js";
 
 describeWithPeers(["postgres"], "users of a fleet", () => {
   let scene, postgres;
@@ -55,6 +57,28 @@ describeWithPeers(["postgres"], "users of a fleet", () => {
     line.fault = () => {};
     await until(() => nodes.every(({ services }) => services.records.isAvailable));
     for (const { id } of hers) await nodes[0].alice.ok("DELETE", `/v1/sandboxes/${id}`);
+  });
+
+  it("have sandboxes that the operator's command line shows, and reaches as ACCOUNT.NAME", async () => {
+    const [{ alice, url }] = (await startNodes()).nodes;
+    await alice.ok("POST", "/v1/workspaces", { name: "desk", snapshot_tag: "probe" });
+    const [{ id, node }] = await alice.ok("GET", "/v1/sandboxes");
+    const env = {
+      FORKD_URL: url,
+      FORKD_TOKEN: OPERATOR_TOKEN,
+      FORKD_HUB_URL: scene.hub.url,
+      FORKD_HOME: tempDir(),
+    };
+    const run = async (...args) => (await forkdOk(args, env)).stdout;
+    expect(await run("ls")).toMatch(new RegExp(`OWNER +NODE +PORTS\\n${id} .* alice +${node}\\n`));
+    expect(await run("logs", "alice.desk")).toContain("started from");
+    expect(await run("inspect", "alice.desk")).toContain(id);
+    for (const [from, to] of [
+      ["alice.absent:/x", "."],
+      ["absent:/x", "log.txt:1"],
+    ])
+      expect((await forkd(["cp", from, to], env)).stderr).toContain(`no sandbox ${from.split(":")[0]} `);
+    expect(await run("workspace", "suspend", "alice.desk")).toMatch(/^desk suspended .* owner=alice$/m);
   });
 
   it("resume and fork on any node what others cannot", async () => {
