@@ -144,7 +144,8 @@ onEachDatabase("access to the web site", (backEnds) => {
         expect(masked(await visitor.get(path)), path).toBe(masked(await visitor.get(unreal[at])));
       }
       for (const path of [...shared, ...OTHER_PAGES]) {
-        expect((await visitor.get(path)).text, path).not.toMatch(/classified|team\//);
+        // The API's page gives `team/*` as an example.
+        expect((await visitor.get(path)).text, path).not.toMatch(/classified|team\/(?!\*)/);
       }
       expect((await visitor.get("/")).html).not.toContain('value="team"');
     }
