@@ -4,6 +4,7 @@ import { encodeManifest } from "../../schemas/manifest.js";
 import type { Platform } from "../../schemas/platform.js";
 import type { WorkOptions } from "../../schemas/progress.js";
 import type { Recipe, Step } from "../../schemas/recipe.js";
+import { cameEncrypted, markEncrypted } from "../../store/local/came-encrypted.js";
 import type { Lease } from "../../store/local/lease.js";
 import type { Store } from "../../store/open-store.js";
 import { parseSnapshot, type Snapshot } from "../../store/snapshot.js";
@@ -13,22 +14,23 @@ import { nativeProgram } from "../host/native-program.js";
 import { writeCpio } from "../kernel/cpio.js";
 import type { NetworkOptions } from "../network/plan.js";
 import { envList, guestDefaults, withSettings } from "../vm/guest-defaults.js";
-import { storeDisk, withBootedVm } from "./boot.js";
+import { type MachineOptions, storeDisk, withBootedVm } from "./boot.js";
 import { finishBake } from "./finish.js";
 import type { BakeStep } from "./steps.js";
 
 /**
- * Makes what can be made of a snapshot that cannot resume here: boots its disk, replays its warm steps,
- * and names the result `tag`. It needs only the snapshot's indexes and disk blobs.
+ * Makes what can be made of a snapshot that cannot resume here, or needs another size: boots its disk, replays its
+ * warm steps, and names the result `tag`. It needs only the snapshot's indexes and disk blobs.
  */
 export async function reboot(
   store: Store,
   hosts: Hosts,
   lease: Lease,
   original: Snapshot,
-  options: WorkOptions & NetworkOptions & { tag: string },
+  options: WorkOptions & NetworkOptions & Omit<MachineOptions, "cpu"> & { tag: string },
 ): Promise<Snapshot> {
-  const { agent_protocol, memory_mib: memoryMib, vcpus } = original.platform as Platform;
+  const platform = original.platform as Platform;
+  const { memoryMib = platform.memory_mib, vcpus = platform.vcpus } = options;
   const recipes = await store.recipes(original);
   const steps = recipes.flat();
   const { "rootfs.ext4": disk, vmlinux, initrd } = await lease.extractDisk(original, options);
@@ -38,7 +40,7 @@ export async function reboot(
     });
   }
   // A later archive's /init replaces an earlier one's.
-  if (agent_protocol !== AGENT_PROTOCOL) {
+  if (platform.agent_protocol !== AGENT_PROTOCOL) {
     await appendFile(initrd, writeCpio([{ path: "init", data: await readFile(nativeProgram("guest")) }]));
   }
 
@@ -61,6 +63,7 @@ export async function reboot(
         steps: warmParts(steps),
       }),
   );
+  if (cameEncrypted(store.home, original)) await markEncrypted(store.home, snapshot);
   return snapshot;
 }
 

@@ -8,8 +8,10 @@ import { parseSnapshot, type Snapshot, withoutWorkingSet } from "../../store/sna
 import { storeImage } from "../bake/from-image.js";
 import type { Engine } from "../engine.js";
 import type { FetchOptions } from "../find/find-runnable.js";
+import type { PullOptions } from "../image/container/registry-image.js";
 import { type Base, type Machine, SCRATCH } from "./plan.js";
 
+type BaseOptions = FetchOptions & Pick<PullOptions, "imageLogin">;
 type StoredImage = Awaited<ReturnType<typeof storeImage>>;
 
 /** What a plan has to know of a base. */
@@ -29,11 +31,11 @@ export class Bases implements BaseReader {
   readonly store: Store;
   readonly engine: Engine;
   readonly lease: Lease;
-  readonly #options: FetchOptions & Machine;
+  readonly #options: BaseOptions & Machine;
   readonly #images = new Map<string, StoredImage>();
   readonly #snapshots = new Map<string, Snapshot>();
 
-  constructor(engine: Engine, lease: Lease, { diskMib, spareMib }: Machine, options: FetchOptions) {
+  constructor(engine: Engine, lease: Lease, { diskMib, spareMib }: Machine, options: BaseOptions) {
     this.store = engine.store;
     this.engine = engine;
     this.lease = lease;

@@ -4,6 +4,7 @@ import { storedDisk } from "../../store/operations/open-disk.js";
 import type { Snapshot } from "../../store/snapshot.js";
 import { checkMachine, withVm } from "../bake/boot.js";
 import { bakeBase, bootStep } from "../bake/from-image.js";
+import { reboot } from "../bake/reboot.js";
 import type { SnapshotDiffOptions } from "../bake/snapshot-diff.js";
 import { type Action, actionOf, describeStep, runAction } from "../bake/steps.js";
 import { guestDefaults, withSettings } from "../vm/guest-defaults.js";
@@ -56,7 +57,7 @@ export async function buildChain(
   let first: Action | undefined;
   for (const planned of steps) {
     first = await prepare(planned);
-    const next = reuse(earlier, head, [first.record]);
+    const next = !planned.isForced && reuse(earlier, head, [first.record]);
     if (!next) break;
     head = next;
     history.push(first.record);
@@ -99,12 +100,12 @@ function secretsAtRisk(step: BuildStep, given: Secrets, stage: string | undefine
   return (step.kind === "add" || step.kind === "copy") && stage === undefined ? given : new Map();
 }
 
-async function findBase(
-  { bases, machine, earlier, options }: Workshop,
-  base: Base,
-  tag: string,
-): Promise<Snapshot> {
-  if ("from" in base) return bases.snapshot(base);
+async function findBase(workshop: Workshop, base: Base, tag: string): Promise<Snapshot> {
+  const { bases, machine, earlier, options } = workshop;
+  if ("from" in base) {
+    const parent = await bases.snapshot(base);
+    return base.mayResize ? resized(workshop, parent, tag) : parent;
+  }
   const [memoryMib, vcpus] = checkMachine(machine);
   const source = await bases.image(base.image);
   const alike = earlier.filter(
@@ -115,6 +116,24 @@ async function findBase(
     reuse(alike, source.root, [bootStep(machine)]) ??
     (await bakeBase(bases.engine, bases.lease, source, boot)).snapshot
   );
+}
+
+async function resized(
+  { bases: { engine, lease }, machine, earlier, options }: Workshop,
+  parent: Snapshot,
+  tag: string,
+): Promise<Snapshot> {
+  const { memoryMib = parent.platform?.memory_mib, vcpus = parent.platform?.vcpus } = machine;
+  const fits = ({ platform }: Snapshot): boolean =>
+    platform?.memory_mib === memoryMib && platform?.vcpus === vcpus;
+  if (fits(parent)) return parent;
+  for (const { snapshot, recipes } of earlier.filter((each) => fits(each.snapshot))) {
+    const at = recipes.findIndex(([step]) => step?.kind === "boot" && step.instead_of === parent.digest);
+    if (at >= 0) return prefixOf(snapshot, at + 1);
+  }
+  const message = `The base has another size, so its disk is booted with ${memoryMib} MiB and ${vcpus} vCPUs`;
+  options.onProgress?.({ kind: "notice", message });
+  return reboot(engine.store, engine.hosts, lease, parent, { ...options, tag, memoryMib, vcpus });
 }
 
 async function actionFor(step: BuildStep, supplies: RunSupplies): Promise<Action> {

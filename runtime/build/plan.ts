@@ -2,7 +2,7 @@ import type { Preparation, Settings } from "../../schemas/recipe.js";
 import type { MachineOptions } from "../bake/boot.js";
 import type { BakeStep } from "../bake/steps.js";
 import type { Sample } from "../profile/sample.js";
-import type { Selection } from "./file-tree.js";
+import type { Item, Selection } from "./file-tree.js";
 
 /** What a recipe or a Dockerfile asks for. Each `at` is a position in that file, such as `Dockerfile: line 3`. */
 export interface BuildPlan extends Chain, Machine {
@@ -33,8 +33,11 @@ export const SCRATCH = "scratch";
 
 export type Base = { at?: string | undefined } & (
   | { image: string; tag?: string | undefined }
-  /** With `withoutCmd`, a snapshot that a Dockerfile made stands for its state before `CMD`. */
-  | { from: string; withoutCmd?: boolean }
+  /**
+   * With `withoutCmd`, a snapshot that a Dockerfile made stands for its state before `CMD`. With `mayResize`,
+   * one whose memory or vCPUs are not the plan's is booted again.
+   */
+  | { from: string; withoutCmd?: boolean; mayResize?: boolean }
 );
 
 export interface PlannedStep {
@@ -46,6 +49,8 @@ export interface PlannedStep {
   isCold?: boolean;
   /** Whether `$NAME` in the values of its variables stands for the value that NAME has by then. */
   expandsEnv?: boolean;
+  /** Whether it runs, and so all later steps do, even if nothing has changed. */
+  isForced?: boolean;
 }
 
 export type BuildStep = BakeStep | AddStep | RunStep;
@@ -81,6 +86,7 @@ export type Origin = { folder: string; ignore: string[] } | { stage: Stage };
 export type Source =
   | ({ kind: "files"; origin: Origin } & Selection)
   | { kind: "path"; path: string }
+  | { kind: "item"; item: Item }
   | { kind: "text"; name: string; text: string; mode: number }
   | { kind: "url"; url: string; checksum?: string | undefined };
 

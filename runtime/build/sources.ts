@@ -27,6 +27,8 @@ export async function itemsOf(source: Source, supplies: Supplies): Promise<Item[
     }
     case "path":
       return [{ name: nameOf(source), entries: () => walk(source.path) }];
+    case "item":
+      return [source.item];
     case "text":
       return [{ name: source.name, entries: () => [textEntry(source.text, source.mode)] }];
     case "url": {
@@ -42,6 +44,7 @@ export async function itemsOf(source: Source, supplies: Supplies): Promise<Item[
 export function nameOf(source: Source): string {
   if (source.kind === "url") return shownUrl(source.url);
   if (source.kind === "text") return `<<${source.name}`;
+  if (source.kind === "item") return source.item.name;
   if (source.kind === "path") return basename(resolve(source.path));
   return "stage" in source.origin ? `${source.origin.stage.name}:${source.pattern}` : source.pattern;
 }

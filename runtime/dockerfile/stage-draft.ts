@@ -98,6 +98,11 @@ export class StageDraft {
     this.makeFolder(this.workdir, this.user);
   }
 
+  /** Programs then start in their user's home. */
+  unsetWorkdir(): void {
+    this.#change({ workdir: "" });
+  }
+
   makeFolder(path: string, owner?: string): void {
     this.#pending = { ...this.#pending, folders: [...(this.#pending.folders ?? []), { path, owner }] };
   }

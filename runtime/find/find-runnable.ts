@@ -4,7 +4,6 @@ import { parseHubUrl, storeName } from "../../schemas/hub-url.js";
 import type { Platform } from "../../schemas/platform.js";
 import type { WorkOptions } from "../../schemas/progress.js";
 import type { Recipe } from "../../schemas/recipe.js";
-import { cameEncrypted, markEncrypted } from "../../store/local/came-encrypted.js";
 import type { Lease } from "../../store/local/lease.js";
 import type { Store } from "../../store/open-store.js";
 import type { Snapshot } from "../../store/snapshot.js";
@@ -128,14 +127,12 @@ export async function findRunnable(
       if (earlier) return earlier;
       options.onProgress?.({ kind: "notice", message: `${error.message}. Booting its disk again, once.` });
       const { reboot } = await import("../bake/reboot.js");
-      const rebooted = await reboot(store, hosts, lease, error.snapshot, {
+      return reboot(store, hosts, lease, error.snapshot, {
         onProgress: options.onProgress,
         signal: options.signal,
         network: options.network,
         tag,
       });
-      if (cameEncrypted(store.home, error.snapshot)) await markEncrypted(store.home, rebooted);
-      return rebooted;
     };
     return standIn(await store.withLock(`reboot ${tag}`, bootOnce, options.signal));
   }

@@ -1,5 +1,6 @@
 import { readFile, statfs, writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import type { Credential } from "../../../registry/auth/credential.js";
 import type { Registry } from "../../../registry/registry.js";
 import { withRegistry } from "../../../registry/with-registry.js";
 import { type Digest, digestHex } from "../../../schemas/digest.js";
@@ -21,6 +22,8 @@ export interface PullOptions extends WorkOptions {
   layerCache?: string | undefined;
   /** Settings and logins are read from here, by default from the process. */
   env?: NodeJS.ProcessEnv | undefined;
+  /** In place of the saved login for the image's registry. */
+  imageLogin?: Credential | undefined;
   /** For a check: reads only the settings of an image in a registry, which is tried once. */
   skipsLayers?: boolean | undefined;
 }
@@ -31,12 +34,13 @@ export async function withRegistryImage<T>(
   options: PullOptions,
   work: (image: Image, source: string) => Promise<T>,
 ): Promise<T> {
-  const { env = process.env, onProgress, skipsLayers = false } = options;
+  const { env = process.env, onProgress, skipsLayers = false, imageLogin } = options;
   const cache = options.layerCache ?? cacheFolder("layers", env);
   const stop = new AbortController();
   const signal = AbortSignal.any([stop.signal, ...(options.signal ? [options.signal] : [])]);
 
-  return withRegistry(name, { env, onProgress, signal, failFast: skipsLayers }, async (registry) => {
+  const settings = { env, onProgress, signal, failFast: skipsLayers, credential: imageLogin };
+  return withRegistry(name, settings, async (registry) => {
     const blob = async (descriptor: Descriptor, onBytes?: (done: number) => void) => {
       const download = (path: string) =>
         registry.downloadBlob(name.repository, descriptor, path, { onBytes });
