@@ -5,6 +5,7 @@ import { DAEMON_DEFAULTS } from "../schemas/daemon-defaults.js";
 import { createLog, type LogLevel } from "../server/log.js";
 import { openStore } from "../store/open-store.js";
 import type { Context, DaemonLimits } from "./context.js";
+import { Builds } from "./e2b/templates/builds.js";
 import type { Fleet } from "./fleet/fleet.js";
 import { type FleetOptions, readFleetSettings } from "./fleet/settings.js";
 import { parsePreviewUrl } from "./previews/addresses.js";
@@ -47,10 +48,12 @@ export interface ServiceOptions extends RuntimeOptions, FleetOptions, Partial<Da
 
 /** All that the daemon does, with no transport. Its faces only translate. */
 export interface Services
-  extends Pick<Context, "engine" | "records" | "captures" | "limits" | "log" | "hub"> {
+  extends Pick<Context, "engine" | "records" | "captures" | "limits" | "log" | "hub" | "noteGarbage"> {
   sandboxes: Sandboxes;
   snapshots: Snapshots;
   workspaces: Workspaces;
+  /** Of E2B's templates. */
+  builds: Builds;
   /** Undefined for a daemon on its own. */
   fleet: Fleet | undefined;
   previews: { url: URL | undefined; arePublic: boolean };
@@ -115,9 +118,11 @@ export async function openServices(options: ServiceOptions = {}): Promise<Servic
     await db.close();
     throw error;
   }
+  const builds = new Builds(store, log);
   let closing: Promise<void> | undefined;
   const close = (): Promise<void> =>
     sandboxes.stop(options.onStop ?? (fleet ? "pause" : "kill")).finally(async () => {
+      await builds.stop();
       await fleet?.leave();
       await collector.stop();
       await engine.close();
@@ -129,6 +134,7 @@ export async function openServices(options: ServiceOptions = {}): Promise<Servic
   return {
     ...services,
     fleet,
+    builds,
     volumeRoots,
     workspaces: new Workspaces(store, sandboxes),
     previews: { url: previewUrl, arePublic: options.publicPreviews ?? false },

@@ -12,6 +12,7 @@ import { filesystemMethods } from "./filesystem.js";
 import type { Call, Env } from "./http.js";
 import { interpreterRoutes } from "./interpreter.js";
 import { processMethods } from "./processes.js";
+import { addBuilds } from "./templates/routes.js";
 import { addTags } from "./templates/tags.js";
 import { download, upload } from "./transfer.js";
 import { addVolumeContent } from "./volumes/content.js";
@@ -64,6 +65,7 @@ export function createE2bApp(services: Services, token: string | undefined): Hon
     for (const root of CONTROL_ROOTS) app.use(`/${root}/*`, (c, next) => fleet.router.route(c, next));
   addControl(app, services);
   addTags(app, services);
+  addBuilds(app, services);
   const volumes = new NamedVolumes(services, token);
   addVolumes(app, volumes);
   addVolumeContent(app, volumes);

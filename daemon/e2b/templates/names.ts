@@ -8,6 +8,8 @@ import { packagePath } from "../../../store/package-root.js";
 
 /** Keeps E2B's versions, where `default` is the plain name, apart from the store's, where `latest` is. */
 const SEPARATOR = "__";
+/** Ends the tag under which the builder keeps the steps of a build that has not succeeded. */
+const UNFINISHED = ".partial";
 export const DEFAULT_VERSION = "default";
 /** A hub does not tell a stranger whether a repository is missing or private. */
 const NOT_THERE: ErrorCode[] = ["FORKD_NO_SUCH_TAG", "FORKD_UNAUTHORIZED"];
@@ -30,7 +32,7 @@ function join(name: string, version = DEFAULT_VERSION): string {
 /** The tag that a build, or `assign_tags`, writes. */
 export function tagOf(name: string, version?: string): string {
   const tag = join(name, version);
-  if (isBareTag(tag) && version !== "" && !isStateTag(tag)) return tag;
+  if (isBareTag(tag) && version !== "" && !isStateTag(tag) && !tag.endsWith(UNFINISHED)) return tag;
   throw new HttpError(
     400,
     `${JSON.stringify(tag)} cannot name a template. With its tag, a name has up to 62 letters, digits, dots, dashes and underscores`,
@@ -40,6 +42,7 @@ export function tagOf(name: string, version?: string): string {
 /** The version that a tag of the store is of a template, if any. */
 export function versionOf(tag: string, name: string): string | undefined {
   if (tag === name) return DEFAULT_VERSION;
+  if (tag.endsWith(UNFINISHED)) return undefined;
   return tag.startsWith(name + SEPARATOR) ? tag.slice(name.length + SEPARATOR.length) : undefined;
 }
 

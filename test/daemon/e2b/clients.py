@@ -1,4 +1,4 @@
-"""Drives the daemon through E2B's Python clients. clients.guest.test.ts runs one function at a time."""
+"""Drives the daemon through E2B's Python clients. A guest test runs one function at a time."""
 
 import asyncio
 import io
@@ -133,6 +133,23 @@ def code_interpreter():
         box.remove_code_context(context)
         with raises(e2b.NotFoundException):
             box.run_code("1", context=context)
+
+
+def build():
+    def logs_of(template):
+        lines = []
+        e2b.Template.build(template, "more", memory_mb=160, on_build_logs=lambda it: lines.append(it.message))
+        return "\n".join(lines)
+
+    base = e2b.Template(file_context_path=sys.argv[2]).from_template("app:v1")
+    more = base.set_user("guest").copy("run.sh", "/tmp/")
+    assert "booted with 160 MiB" in logs_of(more)
+    again = logs_of(more)
+    assert "Reusing 3 of 3 steps" in again and "booted" not in again, again
+    with e2b.Sandbox.create("more", **CLOSED) as box:
+        same(box.get_info().memory_mb, 160)
+        script = "whoami; stat -c %U /tmp/run.sh; pidof sleep | wc -w"
+        same(box.commands.run(script, timeout=0).stdout, "guest\nguest\n1\n")
 
 
 outcome = globals()[sys.argv[1]]()

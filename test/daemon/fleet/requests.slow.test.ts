@@ -53,6 +53,9 @@ describeWithPeers(["postgres"], "a fleet", () => {
     ]);
     expect(await b.ok("GET", "/v1/stats")).toMatchObject([{ id: made.id }]);
     expect(await b.ok("GET", "/v2/sandboxes", undefined, e2b)).toMatchObject([{ sandboxID: made.id }]);
+    expect((await b.call("POST", "/v3/templates", { name: "a" }, e2b)).body.message).toContain(
+      "a fleet builds no",
+    );
     expect((await b.call("POST", "/v1/sandboxes", { ...probe, name: "one" })).status).toBe(409);
     expect((await callerOf(b.url, "wrong")("GET", "/v1/sandboxes/one")).status).toBe(401);
 

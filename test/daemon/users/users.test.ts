@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { generateIdentity, identityToRecipient } from "age-encryption";
-import { Sandbox as E2b } from "e2b";
+import { Sandbox as E2b, Template } from "e2b";
 import { beforeAll, describe, expect, it, onTestFinished, vi } from "vitest";
 import { startDaemon } from "../../../daemon/start-daemon.js";
 import { rebootTag } from "../../../runtime/find/find-runnable.js";
@@ -121,6 +121,9 @@ describe("owners", () => {
     expect(await listed(asBob)).not.toContain(sandboxId);
     expect(await E2b.kill(sandboxId, asBob)).toBe(false);
     expect(await E2b.kill(sandboxId, asAlice)).toBe(true);
+    await expect(Template.build(Template().fromTemplate("probe"), "probe", asAlice)).rejects.toThrow(
+      "is for the daemon's operator",
+    );
 
     const create = (key) =>
       alice.ok("POST", "/sandboxes", { templateID: "probe" }, { "x-api-key": key, "idempotency-key": "1" });
