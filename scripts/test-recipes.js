@@ -8,7 +8,7 @@ import { CACHE, importBuilt, main, ROOT, RUNS_GUESTS, ScriptError, say } from ".
 
 /**
  * Imported by its path, since tests have no types.
- * @type {{ CHECKS: Record<string, (runtime: unknown) => Promise<string>> }}
+ * @type {{ CHECKS: Record<string, (runtime: unknown, home: string) => Promise<string>> }}
  */
 const { CHECKS } = await import(join(ROOT, "test/recipes/checks.js"));
 
@@ -27,7 +27,7 @@ async function buildAndCheck(name) {
   if (!flags.keep) rmSync(home, { recursive: true, force: true });
   const options = [
     "--image",
-    standInFor(recipe),
+    await standInFor(recipe),
     "--network",
     "none",
     ...(flags.profile ? [] : ["--no-profile"]),
@@ -35,7 +35,7 @@ async function buildAndCheck(name) {
   const { seconds } = forkd(["build", recipe, ...options], { FORKD_HOME: home });
   const { openRuntime } = await importBuilt("runtime/index.js");
   const runtime = await openRuntime({ home });
-  const outcome = await CHECKS[name](runtime).finally(() => runtime.close());
+  const outcome = await CHECKS[name](runtime, home).finally(() => runtime.close());
   return `built in ${seconds.toFixed(0)} s; ${outcome}`;
 }
 

@@ -2,6 +2,7 @@ import { createHash } from "node:crypto";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { buildDebianRoot } from "../debian-root.js";
+import { fetchNode } from "../pack/other-nodes.js";
 import { CACHE, ROOT, say } from "../run.js";
 
 /** What the recipes' image, debian:13-slim, is made of. */
@@ -13,8 +14,9 @@ const PIP = join(ROOT, ".cache/venv/bin/pip");
  * name installed already. The recipe then runs unchanged with no network, and those commands find nothing to do.
  * @param {string} recipe Its path.
  */
-export function standInFor(recipe) {
+export async function standInFor(recipe) {
   const text = readFileSync(recipe, "utf8").replaceAll("\\\n", " ");
+  const [, nodeMajor] = /^image = "node:(\d+)/m.exec(text) ?? [];
   const [debs, wheels] = ["apt-get", "pip"].map((program) =>
     [...text.matchAll(new RegExp(`^[^#\\n]*\\b${program} install ([\\w .+-]+)`, "gm"))]
       .flatMap(([, words]) => words.split(" "))
@@ -23,11 +25,12 @@ export function standInFor(recipe) {
   const options = [
     "--variant=apt",
     "--architectures=amd64",
-    `--include=${debs}`,
+    `--include=${[...debs, ...(nodeMajor ? ["passwd"] : [])]}`,
     ...["doc", "info", "locale", "man"].map((name) => `--dpkgopt=path-exclude=/usr/share/${name}/*`),
     // update-alternatives needs the folders.
     "--dpkgopt=path-include=/usr/share/man/man[0-9]",
     ...[
+      ...(nodeMajor ? nodeHooks(await fetchNode(Number(nodeMajor))) : []),
       ...(wheels.length > 0 ? wheelHooks(wheels.join(" ")) : []),
       // Nothing of this host stays in the image.
       'cd "$1" && rm -rf etc/resolv.conf etc/apt/sources.list tmp/wheels && echo forkd >etc/hostname',
@@ -43,13 +46,30 @@ export function standInFor(recipe) {
 }
 
 /**
+ * What the image `node` adds to Debian. conda-forge's build keeps its own libraries, so it gets a folder of its own.
+ * @param {string} prefix
+ */
+function nodeHooks(prefix) {
+  return [
+    `mkdir "$1/usr/local/node" && cp -a ${quote(prefix)}/bin ${quote(prefix)}/lib "$1/usr/local/node"`,
+    'cd "$1/usr/local" && ln -s ../node/bin/node ../node/bin/npm ../node/bin/npx bin && mkdir lib/node_modules',
+    'echo prefix=/usr/local >"$1/usr/local/node/lib/node_modules/npm/npmrc"',
+    'chroot "$1" /usr/sbin/useradd --create-home --uid 1000 node',
+  ];
+}
+
+/** @param {string} word */
+function quote(word) {
+  return `'${word.replaceAll("'", "'\\''")}'`;
+}
+
+/**
  * The host's pip downloads, since it has the host's index and certificates.
  * @param {string} names
  */
 function wheelHooks(names) {
-  const pip = `'${PIP.replaceAll("'", "'\\''")}'`;
   return [
-    `${pip} download --quiet --only-binary=:all: --python-version ${DEBIAN.python} --dest "$1/tmp/wheels" ${names}`,
+    `${quote(PIP)} download --quiet --only-binary=:all: --python-version ${DEBIAN.python} --dest "$1/tmp/wheels" ${names}`,
     `chroot "$1" pip --isolated install --quiet --root-user-action=ignore --break-system-packages --no-cache-dir --no-index --find-links /tmp/wheels ${names}`,
   ];
 }

@@ -1,6 +1,7 @@
 // What `npm run test:recipes` asks of each recipe's forks. A check resolves to what it has shown.
 import assert from "node:assert/strict";
 import pg from "pg";
+import { E2B_CHECKS } from "./e2b-checks.js";
 
 /** The host can reach the guests, and they can reach nothing. */
 const fork = (runtime, tag, n) => runtime.fork(tag, { n, network: { mode: "restricted" } });
@@ -109,4 +110,4 @@ async function jupyter(runtime) {
   return "2 forks each kept their own variable in the running kernel, and JupyterLab answered the host";
 }
 
-export const CHECKS = { postgres, redis, playwright, workspace, jupyter };
+export const CHECKS = { postgres, redis, playwright, workspace, jupyter, ...E2B_CHECKS };
