@@ -232,10 +232,10 @@ describeWithPeers(["postgres"], "a fleet", () => {
       const untilDead = () =>
         until(async () => !(await rows(`select from nodes where url = '${victim.url}'`))[0]);
       const meanwhile = () => ledger.work(others, dice(`meanwhile ${round}`));
+      const healthy = await rows(`select id from nodes where url <> '${victim.url}'`);
       const fault = sleep(roll(250)).then(() =>
         FAULTS[name].strike({ ...cluster, victim, roll, untilDead, meanwhile }),
       );
-      const healthy = await rows(`select id from nodes where url <> '${victim.url}'`);
       await Promise.all([ledger.work(nodes, dice(`work ${round}`)), fault])
         .then(() => ledger.check(round + 1))
         .catch((error) =>
