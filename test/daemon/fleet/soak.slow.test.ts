@@ -248,9 +248,15 @@ describeWithPeers(["postgres"], "a fleet", () => {
       if (round % 20 === 0) console.log(`round ${round}: ${JSON.stringify(ledger.counts)}`);
     }
 
-    for (const [id, { state }] of ledger.live)
-      if (state === "paused") await until(async () => await ledger.call(nodes[0], "POST", `/${id}/resume`));
+    for (const [id, known] of [...ledger.live].filter(([, { isPaused }]) => isPaused)) {
+      known.mayRun = true;
+      await until(() => ledger.call(nodes[0], "POST", `/${id}/resume`));
+    }
     await ledger.check(0);
+    expect(
+      [...ledger.live].filter(([, { isPaused }]) => isPaused),
+      "cannot be resumed",
+    ).toEqual([]);
     for (const [id, known] of ledger.live) {
       known.mayEnd = true;
       await until(() => ledger.call(nodes[0], "DELETE", `/${id}`));
