@@ -81,7 +81,7 @@ export function ensureHomeDisk(disk) {
 }
 
 /** @param {string} root */
-function addBusybox(root) {
+export function addBusybox(root) {
   cpSync(BUSYBOX, join(root, BUSYBOX));
   for (const name of output([BUSYBOX, "--list"]).trim().split("\n")) {
     if (!LEFT_OUT.test(name)) symlinkSync("busybox", join(root, "bin", name));
@@ -92,7 +92,7 @@ function addBusybox(root) {
  * @param {string} disk
  * @param {string[]} options
  */
-function format(disk, options) {
+export function format(disk, options) {
   writeFileSync(disk, "");
   run(["truncate", `--size=${DISK_KIB}K`, disk]);
   // Under fakeroot the files are root's, whoever runs this.

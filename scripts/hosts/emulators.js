@@ -26,14 +26,24 @@ const BOCHS_FAULTY = "avx512 avx512cd avx512dq avx512bw avx512vbmi avx512ifma52 
  */
 export const EMULATORS = { qemu, bochs };
 
-/** @param {Parts} parts */
-function qemu({ vmlinuz, initrd, console }) {
+/**
+ * A machine with AMD-V that boots this kernel, and still lacks its disks, network and console.
+ * @param {Pick<Parts, "vmlinuz" | "initrd">} kernel
+ */
+export function bareQemu({ vmlinuz, initrd }) {
   // QEMU passes on this host's TSC, and a kernel on a busy host would measure it wrongly.
   const khz = output([join(ROOT, "build/native/forkd-vmm"), "tsc-khz"]).trim();
   return [
     ["qemu-system-x86_64", "-accel", "tcg", "-cpu", "max,-la57", "-m", "4096"],
-    ["-nodefaults", "-no-user-config", "-display", "none", "-no-reboot", "-serial", `tcp:${console}`],
+    ["-nodefaults", "-no-user-config", "-display", "none", "-no-reboot"],
     ["-kernel", vmlinuz, "-initrd", initrd, "-append", `${KERNEL_ARGUMENTS} tsc_early_khz=${khz}`],
+  ].flat();
+}
+
+/** @param {Parts} parts */
+function qemu(parts) {
+  return [
+    [...bareQemu(parts), "-serial", `tcp:${parts.console}`],
     ["system.img", "home.img"].flatMap((disk) => ["-drive", `file=${disk},format=raw,cache=unsafe`]),
     ["-nic", "user,model=e1000,ipv6=off"],
   ].flat();

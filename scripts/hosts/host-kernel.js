@@ -11,11 +11,12 @@ const MODULES = ["ata_piix", "sd_mod", "crc32c_generic", "ext4", "e1000", "fuse"
  * The package is downloaded once.
  * @param {string} series Such as 6.12.
  * @param {string} folder
+ * @param {string[]} more Modules to load besides. A folder serves one such list.
  * @returns {{ vmlinuz: string, initrd: string }}
  */
-export function hostKernel(series, folder) {
+export function hostKernel(series, folder, more = []) {
   const [kernel, initrd] = [join(folder, series), join(folder, `${series}.cpio`)];
-  if (!existsSync(kernel)) download(series, kernel);
+  if (!existsSync(kernel)) download(series, kernel, [...MODULES, ...more]);
   const root = join(kernel, "initramfs");
   cpSync("/bin/busybox", join(root, "bin/busybox"));
   cpSync(join(ROOT, "scripts/hosts/initramfs.sh"), join(root, "init"));
@@ -26,8 +27,9 @@ export function hostKernel(series, folder) {
 /**
  * @param {string} series
  * @param {string} kernel
+ * @param {string[]} modules
  */
-function download(series, kernel) {
+function download(series, kernel, modules) {
   const pattern = `^linux-image-${series.replace(".", "\\.")}\\.[0-9]+[-+][a-z0-9]+-amd64-unsigned$`;
   const names = output(["apt-cache", "search", "--names-only", pattern]).match(/^\S+/gm) ?? [];
   const newest = names.sort(new Intl.Collator("en", { numeric: true }).compare).at(-1);
@@ -43,7 +45,7 @@ function download(series, kernel) {
   const [release] = readdirSync(join(work, "lib/modules"));
   run([findProgram("depmod") ?? "depmod", "--basedir", work, release]);
   const modprobe = [findProgram("modprobe") ?? "modprobe", "--dirname", work, "--set-version", release];
-  const steps = output([...modprobe, "--config", "/dev/null", "--show-depends", "--all", ...MODULES]);
+  const steps = output([...modprobe, "--config", "/dev/null", "--show-depends", "--all", ...modules]);
   for (const [index, path] of [...new Set(steps.match(/(?<=^insmod )\S+/gm))].entries()) {
     // Unpacked here, where that is quick. A module that is not compressed is only copied.
     const module = execFileSync("xz", ["--decompress", "--stdout", "--force", path], { maxBuffer: 2 ** 26 });

@@ -98,6 +98,17 @@ const WHOLE_MACHINES = [
   { name: "fakeroot", debian: "fakeroot" },
 ];
 
+/** What `npm run test:cluster` needs besides the peers. @type {Program[]} */
+export const CLUSTER = [
+  ...WHOLE_MACHINES,
+  { name: "etcd", conda: "etcd" },
+  // Later ones need a later containerd than Debian 12's.
+  { name: "kubelet", conda: "kubernetes-server=1.34" },
+  { name: "coredns", conda: "coredns" },
+  { name: "prometheus", conda: "prometheus" },
+  { name: "go", conda: "go-nocgo" },
+];
+
 /** What makes the CD that Bochs boots. @type {Program[]} */
 const BOCHS = [
   { name: "/usr/lib/ISOLINUX/isolinux.bin", debian: "isolinux" },
