@@ -52,7 +52,7 @@ it("both SDKs refuse half a file", async () => {
 
 it("gives up on a silent daemon, or when told to", async () => {
   await expect((await faulty(() => {}, { timeoutMs: 50 })).listSandboxes()).rejects.toThrow(
-    "silent for 50 ms",
+    "sent nothing for 50 ms",
   );
   const [aborter, reason] = [new AbortController(), new Error("enough")];
   const controller = await faulty(() => aborter.abort(reason));
