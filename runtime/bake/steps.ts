@@ -31,7 +31,7 @@ export function checkSteps(steps: BakeStep[]): void {
     if (field) throw new ForkdError("FORKD_BAD_INPUT", `only \`forkd build\` runs a step that has ${field}`);
     if (step.kind === "copy" && !existsSync(step.source)) {
       throw new ForkdError("FORKD_BAD_INPUT", `there is nothing to copy at ${step.source}`, {
-        hint: "Give a file or folder of this host, then a colon, then a path in the guest.",
+        hint: "Name a file or folder of this host. In a recipe, paths start at the recipe's folder.",
       });
     }
     if (step.kind === "copy" && !step.destination.startsWith("/")) {
@@ -39,7 +39,7 @@ export function checkSteps(steps: BakeStep[]): void {
         "FORKD_BAD_INPUT",
         `the destination ${JSON.stringify(step.destination)} is not absolute`,
         {
-          hint: "Start it with a slash, as in --copy ./app:/opt/app.",
+          hint: "Start it with a slash, as in /opt/app.",
         },
       );
     }
@@ -101,9 +101,17 @@ export async function runAction(
   } catch (error) {
     if (!(error instanceof StepFailure || error instanceof GuestRefusal)) throw error;
     throw new ForkdError("FORKD_STEP_FAILED", `${title} failed: ${error.message}`, {
-      hint: error.hint ?? "Nothing was stored. Mend the step and run the command again.",
+      hint:
+        adviceFor(record) ?? error.hint ?? "The tag has not moved. Mend the step and run the command again.",
     });
   }
+}
+
+/** Text that is copied from a web page often has these spaces, and no error shows them. */
+function adviceFor(step: BakeStep): string | undefined {
+  return "command" in step && step.command.includes("\u00A0")
+    ? "The command has a no-break space (U+00A0), which a shell takes for part of a word. Type an ordinary space there."
+    : undefined;
 }
 
 /** An interpreter that holds nothing yet starts afresh. Resolves to whether one that did was stopped. */

@@ -279,4 +279,11 @@ ENTRYPOINT ["/bin/sh"]
       undefined,
     ]);
   });
+
+  it("names the no-break space in a command that fails", async () => {
+    await expect(buildOver("FROM served\nRUN echo\u00A0a", {}, { tag: "bad" })).rejects.toMatchObject({
+      code: "FORKD_STEP_FAILED",
+      hint: expect.stringContaining("U+00A0"),
+    });
+  });
 });
