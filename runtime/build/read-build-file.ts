@@ -35,8 +35,10 @@ export function readBuildFile(typed: string, overrides: BuildFileOverrides = {})
     new ForkdError("FORKD_BAD_INPUT", `${where}: ${reason}`, { hint });
   if (!existsSync(path))
     throw refuse(
-      path,
-      "there is no such recipe",
+      typed,
+      path === typed
+        ? "there is no such file or folder"
+        : `the folder has no ${DEFAULT_NAME} and no Dockerfile`,
       "Name a recipe or a Dockerfile, or write one: see docs/guides/recipes.md.",
     );
 

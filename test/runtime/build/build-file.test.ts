@@ -30,6 +30,12 @@ function read(content) {
 }
 
 describe("a recipe", () => {
+  it("that is missing might have been a Dockerfile", () => {
+    const empty = tempDir();
+    expect(() => readBuildFile(empty)).toThrow(`${empty}: the folder has no forkd.toml and no Dockerfile`);
+    expect(() => readBuildFile(join(empty, "Dockerfile"))).toThrow("Dockerfile: there is no such file");
+  });
+
   it.each([
     ["as it is", RECIPE],
     ["with CRLF", RECIPE.replaceAll("\n", "\r\n")],
