@@ -1,15 +1,17 @@
 // `/files`: the content of files, streamed both ways.
 
 import { on } from "node:events";
-import type { Readable, Writable } from "node:stream";
+import { Readable, type Writable } from "node:stream";
+import { buffer } from "node:stream/consumers";
 import { createGunzip } from "node:zlib";
 import { Busboy, type BusboyHeaders } from "@fastify/busboy";
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { ForkdError } from "../../schemas/errors.js";
 import { HttpError } from "../../server/errors.js";
+import { contentLength } from "../../server/messages.js";
 import { withFiles } from "./account-files.js";
 import { nameAndPath } from "./filesystem.js";
-import { type Call, send, whileConnected } from "./http.js";
+import { type Call, MAX_MESSAGE, send, whileConnected } from "./http.js";
 
 const MAX_FILES = 100_000;
 /** A guest's file must never run as a page of the daemon's origin. */
@@ -58,10 +60,19 @@ async function* filesOf(c: Call): AsyncGenerator<[string | undefined, Readable]>
   const encoding = c.req.header("content-encoding") ?? "identity";
   if (!["identity", "gzip"].includes(encoding)) throw new HttpError(400, "an upload is plain or gzip");
   const body = encoding === "gzip" ? feed(incoming, createGunzip()) : incoming;
-  if (!/^multipart\/form-data/i.test(c.req.header("content-type") ?? "")) return yield [undefined, body];
+  const type = c.req.header("content-type") ?? "";
+  const isShort = encoding === "identity" && (contentLength(c) ?? Infinity) <= MAX_MESSAGE;
+  if (isShort && /^application\/x-www-form-urlencoded/i.test(type))
+    return yield [undefined, Readable.from([fileOfForm(await buffer(body))])];
+  if (!/^multipart\/form-data/i.test(type)) return yield [undefined, body];
   try {
     // A part's file name is the whole path.
-    const parser = new Busboy({ headers: incoming.headers as BusboyHeaders, preservePath: true });
+    const parser = new Busboy({
+      headers: incoming.headers as BusboyHeaders,
+      preservePath: true,
+      isPartAFile: (field, type, name) =>
+        field === "file" || type === "application/octet-stream" || name !== undefined,
+    });
     const parts = on(parser, "file", { close: ["finish"] });
     parser.on("file", (_, content) => {
       content.on("error", () => {});
@@ -75,6 +86,15 @@ async function* filesOf(c: Call): AsyncGenerator<[string | undefined, Readable]>
   } catch (error) {
     explainBody(error);
   }
+}
+
+/** curl gives any body a form's type, so all but the lone field `file` is the content as it is. */
+function fileOfForm(body: Buffer): Buffer {
+  const text = body.toString("latin1");
+  if (!text.startsWith("file=") || /[^\w.~*%+-]/.test(text.slice("file=".length))) return body;
+  const decode = (_: string, hex?: string): string =>
+    hex ? String.fromCharCode(Number.parseInt(hex, 16)) : " ";
+  return Buffer.from(text.slice("file=".length).replace(/\+|%([0-9a-f]{2})/gi, decode), "latin1");
 }
 
 /** Unlike `pipeline`, this leaves the connection open for the answer when `to` fails. */

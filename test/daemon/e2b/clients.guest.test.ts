@@ -197,6 +197,17 @@ describe("npm's e2b", () => {
     const target = await one.uploadUrl("/up");
     expect((await fetch(target, { method: "POST", body })).status).toBe(200);
     expect([await one.files.read("/up"), await one.files.exists("/elsewhere")]).toEqual(["signed", false]);
+    const withField = new FormData();
+    withField.append("file", "a field");
+    const asCurl = { "Content-Type": "application/x-www-form-urlencoded" };
+    for (const [sent, content] of [
+      [{ body: withField }, "a field"],
+      [{ body: new URLSearchParams({ file: "a & ü" }) }, "a & ü"],
+      [{ body: "file=a+b\n", headers: asCurl }, "file=a+b\n"],
+    ]) {
+      await fetch(target, { method: "POST", ...sent });
+      expect(await one.files.read("/up")).toBe(content);
+    }
     const cut = '--b\r\nContent-Disposition: form-data; name="file"; filename="x"\r\n\r\nhalf';
     for (const headers of [
       { "Content-Type": "multipart/form-data; boundary=b" },
