@@ -1,9 +1,7 @@
 import type { Socket } from "node:net";
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import type { Next } from "hono";
-import { connectToServer } from "../../runtime/network/guest-servers.js";
 import { type RelayOptions, relayHttp } from "../../runtime/network/http/relay.js";
-import type { Vm } from "../../runtime/vm/vm.js";
 import { MAX_PORT } from "../../schemas/network-rule.js";
 import { HttpError, renderErrors } from "../../server/errors.js";
 import { allowSilence, clientGone } from "../../server/messages.js";
@@ -11,12 +9,14 @@ import { hasCode, notRunning } from "../e2b/errors.js";
 import type { DaemonContext } from "../rest/endpoint.js";
 import { explain } from "../rest/errors.js";
 import { refuseWebPages } from "../rest/guards.js";
+import type { Launched } from "../sandboxes/launcher.js";
 import type { Services } from "../services.js";
 import { previewBaseOf } from "./addresses.js";
 import { admit, splitTarget } from "./admit.js";
 import { cookiesFor } from "./cookies.js";
 import { confineAnswer, headersForGuest } from "./headers.js";
 import { type PreviewTarget, previewTargetOf } from "./target.js";
+import { waitForServer } from "./wait-for-server.js";
 
 const MAX_TIMER_MS = 2 ** 31 - 1;
 
@@ -80,8 +80,8 @@ async function serve(
   outgoing.once("close", () => clearTimeout(expiry));
   const visit = { port, scheme, host: settings?.host, sandboxToken: sandbox.token, daemonToken };
   // A WebSocket is a use only until it is open, so that a forgotten tab keeps no sandbox alive.
-  await sandbox.use(({ vm }) =>
-    relay(c, vm, port, {
+  await sandbox.use((guest) =>
+    relay(c, guest, port, {
       path,
       headers: headersForGuest(incoming, visit),
       editAnswer(headers) {
@@ -93,12 +93,12 @@ async function serve(
   return RESPONSE_ALREADY_SENT;
 }
 
-async function relay(c: DaemonContext, vm: Vm, port: number, options: RelayOptions): Promise<void> {
+async function relay(c: DaemonContext, guest: Launched, port: number, options: RelayOptions): Promise<void> {
   const notOpen = (why: string, hint?: string): HttpError =>
     new HttpError(502, `the sandbox runs, but its port is not open for HTTP at ${port}: ${why}`, { hint });
   let socket: Socket | undefined;
   try {
-    socket = await connectToServer(vm, port, clientGone(c));
+    socket = await waitForServer(guest, port, clientGone(c));
     if (socket) await relayHttp(c.env.incoming, c.env.outgoing, socket, options);
   } catch (error) {
     const { message, hint } = error as HttpError;
