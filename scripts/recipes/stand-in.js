@@ -52,7 +52,10 @@ export async function standInFor(recipe) {
 function nodeHooks(prefix) {
   return [
     `mkdir "$1/usr/local/node" && cp -a ${quote(prefix)}/bin ${quote(prefix)}/lib "$1/usr/local/node"`,
-    'cd "$1/usr/local" && ln -s ../node/bin/node ../node/bin/npm ../node/bin/npx bin && mkdir lib/node_modules',
+    'cd "$1/usr/local" && ln -s ../node/bin/npm ../node/bin/npx bin && mkdir lib/node_modules',
+    // Its OpenSSL would look for its settings where this host has them.
+    `printf '%s\\n' '#!/bin/sh' 'OPENSSL_CONF=/dev/null exec /usr/local/node/bin/node "$@"' >"$1/usr/local/bin/node"`,
+    'chmod 755 "$1/usr/local/bin/node"',
     'echo prefix=/usr/local >"$1/usr/local/node/lib/node_modules/npm/npmrc"',
     'chroot "$1" /usr/sbin/useradd --create-home --uid 1000 node',
   ];
