@@ -111,6 +111,9 @@ const SECTIONS = {
       ["A JSON body", "daemon/rest/endpoint:MAX_BODY_BYTES", size],
       ["Volumes of a sandbox", "schemas/volume:MAX_VOLUMES"],
       ["Its published ports", "schemas/network:MAX_PUBLISHED_PORTS"],
+      ["E2B template builds that run at once", "daemon/e2b/templates/builds:BUILDS_AT_ONCE"],
+      ["Those that run or queue", "daemon/e2b/templates/builds:MAX_BUILDS"],
+      ["Their uploads together", "daemon/e2b/templates/uploads:MAX_UPLOAD_BYTES", size],
     ],
   },
 };

@@ -11,9 +11,9 @@ import { translateError } from "../errors.js";
 import { BuildLog } from "./build-log.js";
 import { MAX_UPLOAD_BYTES, Uploads } from "./uploads.js";
 
-const AT_ONCE = 2;
+export const BUILDS_AT_ONCE = 2;
 /** Each of: those that run or queue, those that still upload, and those that have ended. */
-const MAX_BUILDS = 32;
+export const MAX_BUILDS = 32;
 /** As long as the clients give an upload. */
 const START_TIMEOUT_MS = 3_600_000;
 
@@ -37,7 +37,7 @@ export class Builds {
   readonly #waiting = new Map<Build, NodeJS.Timeout>();
   readonly #started = new Map<Build, Promise<void>>();
   readonly #ended = new LRUCache<string, Build>({ max: MAX_BUILDS });
-  readonly #limit = pLimit(AT_ONCE);
+  readonly #limit = pLimit(BUILDS_AT_ONCE);
   readonly #stop = new AbortController();
 
   constructor(store: Store, log: Logger) {
@@ -83,7 +83,7 @@ export class Builds {
     clearTimeout(this.#waiting.get(build));
     this.#waiting.delete(build);
     build.status = "building";
-    if (this.#started.size >= AT_ONCE) build.log.add("info", "Waiting for other builds to end");
+    if (this.#started.size >= BUILDS_AT_ONCE) build.log.add("info", "Waiting for other builds to end");
     const { signal } = this.#stop;
     const run = async (): Promise<void> => {
       signal.throwIfAborted();
