@@ -44,7 +44,7 @@ import type { Page } from "./visit.js";
 
 /**
  * Every route of the web site. `:repository` takes a name with its slashes, up to `/-/`. A new route needs a row in
- * test/hub/web/access.test.ts. Pages work without scripts, and load nothing from another host.
+ * test/hub/web/access.slow.test.ts. Pages work without scripts, and load nothing from another host.
  */
 export const PAGES: Record<`${"GET" | "POST"} /${string}`, Page> = {
   "GET /": homePage,
