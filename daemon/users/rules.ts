@@ -51,6 +51,8 @@ export const RULES: Record<string, Rule> = {
   "POST /v2/sandboxes": "user",
   "GET /v2/sandboxes": "user",
   "GET /snapshots": "operator",
+  // The clients take a 403 for a yes.
+  "GET /templates/aliases/:name": "user",
 
   // E2B's servers inside a sandbox
   "GET /health": "sandbox token",
@@ -67,6 +69,6 @@ export const RULES: Record<string, Rule> = {
 export function ruleOf(method: string, path: string): Rule | undefined {
   if (INSIDE.test(path)) return "sandbox token";
   if (/^\/(?:volumecontent\/|template-files$)/.test(path)) return "own token";
-  if (STORED.test(path)) return "operator";
-  return RULES[`${method} ${path}`] ?? (OWNED.test(path) ? "owner" : undefined);
+  const usual = STORED.test(path) ? "operator" : OWNED.test(path) ? "owner" : undefined;
+  return RULES[`${method} ${path}`] ?? usual;
 }

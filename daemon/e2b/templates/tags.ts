@@ -3,8 +3,9 @@
 import type { Hono } from "hono";
 import { assignTagsSchema, removeTagsSchema } from "../../../schemas/e2b-templates.js";
 import type { Services } from "../../services.js";
+import { findSource } from "../../users/find-source.js";
 import { type Env, readJson } from "../http.js";
-import { notFound, splitName, tagOf, versionOf, withTemplate } from "./names.js";
+import { isUnfinishedOf, notFound, splitName, tagOf, versionOf, withTemplate } from "./names.js";
 
 const NOT_STORED = "the daemon's store does not have it";
 
@@ -16,11 +17,14 @@ export function addTags(app: Hono<Env>, services: Services): void {
       return version ? [{ ...info, version }] : [];
     });
 
-  // Without asking the hub, since the answer decides whether a program builds the template.
+  // The operator's answer decides whether a program builds the template, so the hub has no say in it.
+  // A user's templates are all on the hub.
   app.get("/templates/aliases/:name", async (c) => {
     const typed = c.req.param("name");
-    const stored = typed.includes(":") ? [] : await versionsOf(typed);
-    if (stored.length === 0) await withTemplate(typed, (name) => snapshots.get(name));
+    const { caller } = c.var;
+    if (caller) await withTemplate(typed, (name) => findSource(caller, name, services.hub));
+    else if (typed.includes(":") || (await versionsOf(typed)).length === 0)
+      await withTemplate(typed, (name) => snapshots.get(name));
     return c.json({ templateID: splitName(typed).name, public: false });
   });
 

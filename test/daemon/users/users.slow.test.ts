@@ -124,6 +124,8 @@ describe("owners", () => {
     await expect(Template.build(Template().fromTemplate("probe"), "probe", asAlice)).rejects.toThrow(
       "is for the daemon's operator",
     );
+    const exist = ["probe", "missing"].map((name) => Template.exists(name, asAlice));
+    expect(await Promise.all(exist)).toEqual([true, false]);
 
     const create = (key) =>
       alice.ok("POST", "/sandboxes", { templateID: "probe" }, { "x-api-key": key, "idempotency-key": "1" });
