@@ -46,6 +46,11 @@ export function versionOf(tag: string, name: string): string | undefined {
   return tag.startsWith(name + SEPARATOR) ? tag.slice(name.length + SEPARATOR.length) : undefined;
 }
 
+/** Whether a tag of the store holds the steps of a template's build that has not succeeded. */
+export function isUnfinishedOf(tag: string, name: string): boolean {
+  return tag.endsWith(UNFINISHED) && versionOf(tag.slice(0, -UNFINISHED.length), name) !== undefined;
+}
+
 /** The names in a store that may stand for a template. */
 export function templateNamesOf(typed: string): string[] {
   const { name, version } = splitName(typed.trim());

@@ -62,8 +62,12 @@ export function addTags(app: Hono<Env>, services: Services): void {
 
   // A snapshot of a sandbox is deleted here too.
   app.delete("/templates/:name", async (c) => {
-    const tags = (await versionsOf(c.req.param("name"))).map(({ tag }) => tag);
-    for (const tag of tags.length > 0 ? tags : [c.req.param("name")]) await snapshots.delete(tag);
+    const name = c.req.param("name");
+    const unfinished = (await snapshots.list()).filter(({ tag }) => isUnfinishedOf(tag, name));
+    const tags = (await versionsOf(name)).map(({ tag }) => tag);
+    // First, since they may lie over the others. They hold only steps for reuse, so nothing depends on them.
+    for (const { tag } of unfinished) await snapshots.delete(tag, { force: true });
+    for (const tag of tags.length + unfinished.length > 0 ? tags : [name]) await snapshots.delete(tag);
     return c.body(null, 204);
   });
 }

@@ -2,7 +2,7 @@ import { Sandbox, Template } from "e2b";
 import { afterAll, beforeAll, expect, it } from "vitest";
 import { probeHome } from "../../support/guests.js";
 import { startTestHub } from "../../support/hub.js";
-import { startForE2b } from "./daemon.js";
+import { API_KEY, startForE2b } from "./daemon.js";
 
 let daemon;
 
@@ -38,4 +38,18 @@ it("gives a template more tags, and starts a sandbox by each", async () => {
   await box.kill();
   await expect(Template.assignTags("probe", "a b")).rejects.toThrow("cannot name a template");
   await expect(Template.assignTags("missing", "v1")).rejects.toThrow("not found");
+});
+
+it("deletes what a template's failed builds have left, with it or alone", async () => {
+  const { store } = daemon.services.engine;
+  const probe = await store.getTag("probe");
+  const tags = ["old", "old__v1.partial", "never.partial", "older.partial"];
+  for (const tag of tags) await store.setTag(tag, probe);
+  const remove = async (name) =>
+    (await fetch(`${daemon.url}/templates/${name}`, { method: "DELETE", headers: { "X-API-KEY": API_KEY } }))
+      .status;
+  expect([await remove("old"), await remove("never"), await remove("never")]).toEqual([204, 204, 404]);
+  expect((await store.listTags()).map(({ tag }) => tag).filter((tag) => tags.includes(tag))).toEqual([
+    "older.partial",
+  ]);
 });
