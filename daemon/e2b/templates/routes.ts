@@ -53,6 +53,7 @@ export function addBuilds(app: Hono<Env>, services: Services): void {
     const uploads = builds.uploadsOf(c.req.param("name"));
     if (!uploads) throw new HttpError(404, "no build of this template waits for files");
     const url = new URL(`${UPLOAD_PATH}?hash=${hash}&token=${uploads.token}`, c.req.url);
+    if (c.req.header("x-forwarded-proto")?.startsWith("https")) url.protocol = "https:";
     return c.json({ present: uploads.pathOf(hash) !== undefined, url }, 201);
   });
 

@@ -83,6 +83,13 @@ describe("the calls of a build", () => {
     await expect(Template.getBuildStatus({ ...info, templateId: "other" })).rejects.toThrow("no such build");
   });
 
+  it("gives an upload the scheme by which a proxy was reached", async () => {
+    await call("/v3/templates", { name: "proxied" });
+    const headers = { "X-API-KEY": API_KEY, "X-Forwarded-Proto": "https" };
+    const { url } = await (await fetch(`${daemon.url}/templates/proxied/files/${HASH}`, { headers })).json();
+    expect(new URL(url).origin).toBe(daemon.url.replace("http:", "https:"));
+  });
+
   it("takes an upload only with its token, and within the limit", async () => {
     expect(await call(`/templates/up/files/${HASH}`)).toMatchObject({ code: 404 });
     await call("/v3/templates", { name: "up" });
