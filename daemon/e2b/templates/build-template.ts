@@ -4,7 +4,6 @@ import { buildOn } from "../../../runtime/build/build.js";
 import type { Base, Machine } from "../../../runtime/build/plan.js";
 import { formatImageName, parseImageName } from "../../../runtime/image/container/image-name.js";
 import { Spool } from "../../../runtime/image/spool.js";
-import { guestDefaults } from "../../../runtime/vm/guest-defaults.js";
 import type { BuildRequest, TemplateDefinition } from "../../../schemas/e2b-templates.js";
 import { ForkdError } from "../../../schemas/errors.js";
 import type { WorkOptions } from "../../../schemas/progress.js";
@@ -70,12 +69,8 @@ export async function buildTemplate(
       return archives.read(path, pattern);
     };
     try {
-      const steps = await planSteps(
-        template,
-        base,
-        guestDefaults((await bases.read(base)).recipes),
-        findFiles,
-      );
+      const { recipes } = await bases.read("from" in base ? { from: base.from } : base);
+      const steps = await planSteps(template, base, recipes, findFiles);
       await buildOn(bases, { ...machine, tag, base, steps }, options);
     } finally {
       spool.close();
@@ -91,9 +86,8 @@ async function findBase(
   name: string,
   options: WorkOptions,
 ): Promise<Base> {
-  const { fromImage = "", fromTemplate, startCmd } = template;
-  // A new start command takes the place of the base's.
-  const snapshot = (from: string): Base => ({ from, withoutCmd: Boolean(startCmd), mayResize: true });
+  const { fromImage = "", fromTemplate } = template;
+  const snapshot = (from: string): Base => ({ from, withoutCmd: true, mayResize: true });
   if (fromTemplate) {
     return withTemplate(fromTemplate, async (from, pull) => {
       await bases.engine.find(bases.lease, from, { ...options, pull });

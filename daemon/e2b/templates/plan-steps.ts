@@ -2,41 +2,56 @@
 
 import { posix } from "node:path";
 import type { ProcessDefaults } from "../../../runtime/agent/agent.js";
+import { endsInCmd } from "../../../runtime/build/bases.js";
 import type { Item } from "../../../runtime/build/file-tree.js";
 import type { Base, BuildStep, PlannedStep } from "../../../runtime/build/plan.js";
 import { runAt } from "../../../runtime/build/position.js";
 import { StageDraft } from "../../../runtime/dockerfile/stage-draft.js";
+import { expand } from "../../../runtime/dockerfile/words.js";
+import { guestDefaults, withSettings } from "../../../runtime/vm/guest-defaults.js";
 import type { TemplateDefinition, TemplateInstruction } from "../../../schemas/e2b-templates.js";
+import type { Recipe } from "../../../schemas/recipe.js";
 import { ACCOUNT } from "../account.js";
 import { addUser, inShell, prepareImage } from "./scripts.js";
 
 const ROOT = "root";
 /** Not a number, nor one with a group: those need no account. */
 const ACCOUNT_NAME = /^[a-z_][\w.-]*$/i;
+/** `$NAME`, `${NAME}`, and the shell's `${NAME:-word}` and `${NAME:+word}`, whose word may name variables. */
+const VARIABLE = /\$\{(\w+)\}|\$(\w+)|\$\{\w+:?[-+](?:[^{}]|\{\w+\})*\}/g;
 
 export type FindFiles = (hash: string, pattern: string) => Promise<Item>;
 
-/** `inherited` is how programs start in the base. */
+/** `recipes` are the base's, with its start command. The steps go over the link beneath that. */
 export async function planSteps(
-  { steps, startCmd, readyCmd }: TemplateDefinition,
+  template: TemplateDefinition,
   base: Base,
-  inherited: ProcessDefaults,
+  recipes: Recipe[],
   findFiles: FindFiles,
 ): Promise<PlannedStep[]> {
-  const planner = new Planner(base, inherited, findFiles);
-  for (const [index, instruction] of steps.entries()) {
+  const planner = new Planner(base, guestDefaults(recipes), findFiles);
+  for (const [index, instruction] of template.steps.entries()) {
     const at = `instruction ${index + 1}`;
     await runAt(at, () => planner.apply(instruction, at));
   }
   // Its `defaults` restart the warm Python, so that it is the one that the steps have installed.
   planner.add({ kind: "exec", command: "", defaults: {} }, undefined, false);
-  if (startCmd || readyCmd) {
-    const command = startCmd || "true";
-    const ready = readyCmd ? { args: inShell(readyCmd) } : undefined;
-    const step = { kind: "start", command, args: inShell(command), ready, is_cmd: true } as const;
-    planner.add(step, "the start command", false);
-  }
+  const start = startStep(template, recipes);
+  if (start) planner.add(start, "the start command", false);
   return planner.draft.steps;
+}
+
+/** Without one of its own, a template runs its base's again, as the user and in the folder that it had there. */
+function startStep({ startCmd, readyCmd }: TemplateDefinition, recipes: Recipe[]): BuildStep | undefined {
+  const check = readyCmd ? { ready: { args: inShell(readyCmd) } } : undefined;
+  const last = recipes.at(-1)?.[0];
+  if (!startCmd && last?.kind === "start" && endsInCmd(recipes)) {
+    const { user = "", cwd = "" } = withSettings(guestDefaults(recipes), last);
+    return { ...last, user, workdir: cwd, ...check };
+  }
+  if (!startCmd && !readyCmd) return undefined;
+  const command = startCmd || "true";
+  return { kind: "start", command, args: inShell(command), is_cmd: true, ...check };
 }
 
 class Planner {
@@ -117,7 +132,9 @@ class Planner {
   #expand(text: string): string {
     const known = (name: string): string | undefined =>
       this.#env.get(name) ?? (name === "HOME" ? this.#home : undefined);
-    return text.replace(/\$\{(\w+)\}|\$(\w+)/g, (whole, braced, name = braced) => known(name) ?? whole);
+    return text.replace(VARIABLE, (whole, braced, name = braced) =>
+      name ? (known(name) ?? whole) : expand(whole, known, "\\", true),
+    );
   }
 
   #absolute(path: string): string {

@@ -185,10 +185,36 @@ describe("an upload", () => {
 });
 
 describe("a template's steps", () => {
-  const plan = async (template) => {
+  const plan = async (template, ...later) => {
     const definition = templateSchema.parse(JSON.parse(await Template.toJSON(template)));
-    return planSteps(definition, { from: "base" }, { user: "user", env: { PATH: "/bin" } }, () => {});
+    const first = [{ kind: "exec", command: "", defaults: { user: "user", env: ["PATH=/bin"] } }];
+    return planSteps(definition, { from: "base" }, [first, ...later], () => {});
   };
+
+  it("end with the base's start command, so that it sees what they have changed", async () => {
+    const start = { kind: "start", command: "serve", ready: { ports: [80] }, is_cmd: true };
+    const more = () => Template().fromTemplate("base").setUser("root").setWorkdir("/srv").runCmd("make");
+    const lastOf = async (template) => (await plan(template, [start])).at(-1).step;
+    expect(await lastOf(more())).toEqual({ ...start, user: "user", workdir: "" });
+    expect(await lastOf(more().setReadyCmd("check"))).toMatchObject({
+      command: "serve",
+      ready: { args: expect.arrayContaining(["check"]) },
+    });
+    expect(await lastOf(more().setStartCmd("other", "check"))).toMatchObject({ command: "other" });
+  });
+
+  // biome-ignore-start lint/suspicious/noTemplateCurlyInString: these are the shell's
+  it.each([
+    ["${PORT:-8080}", "8080"],
+    ["${PATH:-none}", "/bin"],
+    ["/opt${PATH:+:${PATH}}", "/opt:/bin"],
+    ["/opt${LIBS:+:$LIBS}", "/opt"],
+    ["pa$$word${x}${", "pa$$word${x}${"],
+  ])("take a variable's %s for %s", async (typed, value) => {
+    const [{ step }] = await plan(Template().fromTemplate("base").setEnvs({ A: typed }));
+    expect(step.defaults.env).toEqual([`A=${value}`]);
+  });
+  // biome-ignore-end lint/suspicious/noTemplateCurlyInString: these are the shell's
 
   it("are run again from skipCache on", async () => {
     const steps = await plan(

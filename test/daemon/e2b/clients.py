@@ -145,7 +145,7 @@ def build():
     more = base.set_user("guest").copy("run.sh", "/tmp/")
     assert "booted with 160 MiB" in logs_of(more)
     again = logs_of(more)
-    assert "Reusing 3 of 3 steps" in again and "booted" not in again, again
+    assert "Reusing 4 of 4 steps" in again and "booted" not in again, again
     with e2b.Sandbox.create("more", **CLOSED) as box:
         same(box.get_info().memory_mb, 160)
         script = "whoami; stat -c %U /tmp/run.sh; pidof sleep | wc -w"
