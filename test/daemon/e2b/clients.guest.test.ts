@@ -288,7 +288,6 @@ while True:
     peer.sendall(b"HTTP/1.0 200 OK\\r\\n\\r\\n" + peer.recv(9999))
     peer.close()`;
     await box.files.write("/echo.py", server);
-    await start(box, "python3 /echo.py", { background: true });
     const ask = async (port, headers) => {
       const request = get(`${daemon.url}/health?a=1`, {
         headers: { Host: box.getHost(port), ...headers },
@@ -298,10 +297,11 @@ while True:
       return `${answer.statusCode} ${await text(answer)}`;
     };
     const token = { "E2B-Traffic-Access-Token": box.trafficAccessToken };
+    expect(await ask(3000, token)).toMatch(/^502.*port is not open/);
+    await start(box, "python3 /echo.py", { background: true });
     await expect.poll(() => ask(3000, token), LONG_TIMEOUT).toMatch(/^200 GET \/health\?a=1 /);
     expect(await ask(3000, token)).not.toContain(box.trafficAccessToken);
     expect(await ask(3000, {})).toMatch(/^401/);
-    expect(await ask(3001, token)).toMatch(/^502.*port is not open/);
   });
 });
 
