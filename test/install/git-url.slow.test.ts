@@ -8,7 +8,7 @@ import { writeFolder } from "../support/snapshots.js";
 import { tempDir } from "../support/temp.js";
 import { OUTSIDE_ENV } from "./support.js";
 
-// The real prepare script, in a package that takes no time to build: the tarball's test covers the rest.
+// The real prepare script, in a package that takes no time to build: git-url.check.ts installs forkd itself.
 it("`npm install -g` of a git URL leaves a whole package, and no link to npm's clone", () => {
   const { name, type, scripts, dependencies, devDependencies, bundleDependencies, allowScripts } = JSON.parse(
     readFileSync(packagePath("package.json"), "utf8"),

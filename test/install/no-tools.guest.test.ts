@@ -1,10 +1,9 @@
-import { chownSync, cpSync, mkdirSync, symlinkSync } from "node:fs";
+import { chownSync, cpSync } from "node:fs";
 import { join } from "node:path";
-import { expect, it } from "vitest";
-import { ADMIN_TOKEN } from "../support/hub.js";
-import { describeWithPeers, findPeer } from "../support/peers.js";
+import { it } from "vitest";
+import { describeWithPeers } from "../support/peers.js";
 import { tempDir } from "../support/temp.js";
-import { NPM_FLAGS, OUTSIDE_ENV, pack, pathWithOnly, run, serveHub } from "./support.js";
+import { expectMainJob, NPM_FLAGS, OUTSIDE_ENV, pack, pathWithOnly, run } from "./support.js";
 
 const NOBODY = 65534;
 
@@ -30,28 +29,10 @@ async function registryEnv() {
 describeWithPeers(["busybox"], "an ordinary user with no compiler, make, Python, apt, dpkg or xz", () => {
   it("installs the tarball, bakes, serves a hub, pushes and forks", async () => {
     const user = ordinaryUser();
-    const as = (more) => ({ ...user, env: { ...user.env, ...more } });
     // A portable one has the same binaries for this Node.js, and takes longer.
     cpSync((await pack("local")).tarball, join(user.cwd, "forkd.tgz"));
     const install = ["install", "-g", "--prefix", ".local", ...NPM_FLAGS, "./forkd.tgz"];
-    await run("npm", install, as(await registryEnv()));
-
-    const bin = join(user.cwd, "image/bin");
-    mkdirSync(bin, { recursive: true });
-    cpSync(findPeer("busybox"), join(bin, "busybox"), { dereference: true });
-    for (const name of ["sh", "cat"]) symlinkSync("busybox", join(bin, name));
-    const size = ["--mem-size-mib", "128", "--size-mib", "64"];
-    await run(
-      "forkd",
-      ["from-image", "./image", "--tag", "tiny", ...size, "--exec", "echo baked >/note"],
-      user,
-    );
-
-    const { url } = await serveHub(["forkd"], user);
-    const hub = { FORKD_HUB_URL: url, FORKD_HUB_TOKEN: ADMIN_TOKEN };
-    await run("forkd", ["push", "--tag", "tiny", "demo/tiny"], as(hub));
-    const fork = ["fork", "--tag", "demo/tiny", "-n", "2", "--json", "--", "cat", "/note"];
-    const forked = await run("forkd", fork, as({ ...hub, FORKD_HOME: join(user.cwd, "empty") }));
-    expect(JSON.parse(forked).children).toMatchObject([{ stdout: "baked\n" }, { stdout: "baked\n" }]);
+    await run("npm", install, { ...user, env: { ...user.env, ...(await registryEnv()) } });
+    await expectMainJob(user);
   });
 });

@@ -2,11 +2,13 @@ import { execFile, spawn } from "node:child_process";
 import { cpSync, existsSync, mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
+import { expect } from "vitest";
 import { findProgram } from "../../scripts/run.js";
 import { launchHub } from "../../scripts/servers/launch-hub.js";
 import { packagePath } from "../../store/package-root.js";
 import { clientEnv } from "../support/client-env.js";
 import { ADMIN_TOKEN } from "../support/hub.js";
+import { findPeer } from "../support/peers.js";
 import { own } from "../support/services.js";
 import { tempDir } from "../support/temp.js";
 
@@ -25,8 +27,8 @@ export async function run(program, args, options) {
   return (await promisify(execFile)(program, args, settings)).stdout;
 }
 
-/** Runs `npm pack` in a fresh copy of the sources. It starts from this checkout's objects, to save minutes. */
-export async function pack(prebuilds = "") {
+/** A fresh copy of the sources. It starts with this checkout's packages and objects, to save minutes. */
+export async function copyCheckout() {
   const listing = await run("git", ["ls-files", "-z", "--cached", "--others", "--exclude-standard"], {
     cwd: packagePath(),
   });
@@ -36,6 +38,12 @@ export async function pack(prebuilds = "") {
     cpSync(packagePath(path), join(clone, path), { recursive: true, preserveTimestamps: true });
   }
   symlinkSync(packagePath("node_modules"), join(clone, "node_modules"));
+  return { clone, sources };
+}
+
+/** Runs `npm pack` in a fresh copy of the sources. */
+export async function pack(prebuilds = "") {
+  const { clone, sources } = await copyCheckout();
   const report = await run("npm", ["pack", "--json", "--foreground-scripts=false"], {
     cwd: clone,
     env: { ...OUTSIDE_ENV, FORKD_PREBUILDS: prebuilds },
@@ -76,6 +84,28 @@ export function serveHub([program, ...words], options) {
     own(child);
     return child;
   }, []);
+}
+
+/** As `user`, with the `forkd` on that user's PATH: bakes, pushes to a hub, and forks from an empty store. */
+export async function expectMainJob(user) {
+  const as = (more) => ({ ...user, env: { ...user.env, ...more } });
+  const bin = join(user.cwd, "image/bin");
+  mkdirSync(bin, { recursive: true });
+  cpSync(findPeer("busybox"), join(bin, "busybox"), { dereference: true });
+  for (const name of ["sh", "cat"]) symlinkSync("busybox", join(bin, name));
+  const size = ["--mem-size-mib", "128", "--size-mib", "64"];
+  await run(
+    "forkd",
+    ["from-image", "./image", "--tag", "tiny", ...size, "--exec", "echo baked >/note"],
+    user,
+  );
+
+  const { url } = await serveHub(["forkd"], user);
+  const hub = { FORKD_HUB_URL: url, FORKD_HUB_TOKEN: ADMIN_TOKEN };
+  await run("forkd", ["push", "--tag", "tiny", "demo/tiny"], as(hub));
+  const fork = ["fork", "--tag", "demo/tiny", "-n", "2", "--json", "--", "cat", "/note"];
+  const forked = await run("forkd", fork, as({ ...hub, FORKD_HOME: join(user.cwd, "empty") }));
+  expect(JSON.parse(forked).children).toMatchObject([{ stdout: "baked\n" }, { stdout: "baked\n" }]);
 }
 
 /** A folder for the PATH that holds these programs and no other. */

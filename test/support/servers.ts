@@ -86,8 +86,11 @@ export function refuse(res, status, code, { headers, ...error } = {}) {
   res.end(JSON.stringify({ errors: code ? [{ code, message: code.toLowerCase(), ...error }] : [] }));
 }
 
-/** A forward proxy that reaches only `target`, a loopback host. `tunnels` lists its CONNECT requests. */
-export async function forwardProxy(target, { authorization } = {}) {
+/**
+ * A forward proxy that reaches only `target`, a loopback host, for which a tunnel must ask by `alias`.
+ * `tunnels` lists its CONNECT requests.
+ */
+export async function forwardProxy(target, { authorization, alias = target } = {}) {
   const isAllowed = (req) => req.headers["proxy-authorization"] === authorization;
   const proxy = await serve((req, res) => {
     if (!isAllowed(req)) return refuse(res, 407);
@@ -104,7 +107,7 @@ export async function forwardProxy(target, { authorization } = {}) {
     tunnels.push(req.url);
     socket.on("error", () => {});
     if (!isAllowed(req)) return socket.end("HTTP/1.1 407 Who\r\ncontent-length: 0\r\n\r\n");
-    if (req.url !== target) return socket.end("HTTP/1.1 403 No\r\ncontent-length: 0\r\n\r\n");
+    if (req.url !== alias) return socket.end("HTTP/1.1 403 No\r\ncontent-length: 0\r\n\r\n");
     const inner = connect(Number(target.split(":")[1]), "127.0.0.1").on("error", () => socket.destroy());
     socket.write("HTTP/1.1 200 OK\r\n\r\n");
     socket.pipe(inner).pipe(socket);
@@ -112,8 +115,8 @@ export async function forwardProxy(target, { authorization } = {}) {
   return { ...proxy, tunnels };
 }
 
-/** A private authority, and its certificate for 127.0.0.1. Needs openssl. */
-export function makeCertificates() {
+/** A private authority, and its certificate for these subjects. Needs openssl. */
+export function makeCertificates(subjects = "IP:127.0.0.1") {
   const folder = tempDir();
   const [ca, caKey, certificate, key] = ["ca.pem", "ca.key", "server.pem", "server.key"].map((name) =>
     join(folder, name),
@@ -138,7 +141,7 @@ export function makeCertificates() {
   create("-subj", "/CN=test authority", "-keyout", caKey, "-out", ca);
   create(
     ...["-subj", "/CN=test server", "-keyout", key, "-out", certificate, "-CA", ca, "-CAkey", caKey],
-    ...["-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE"],
+    ...["-addext", `subjectAltName=${subjects}`, "-addext", "basicConstraints=CA:FALSE"],
   );
   return { ca, certificate, key, caText: readFileSync(ca, "utf8") };
 }
