@@ -28,7 +28,7 @@ export function pythonRoot() {
   ];
   const options = [
     "--variant=essential",
-    "--include=python3-pip",
+    "--include=python3-pip,libstdc++6",
     ...hooks.map((hook) => `--customize-hook=${hook}`),
   ];
   const key = createHash("sha256").update(JSON.stringify(options)).digest("hex").slice(0, 16);

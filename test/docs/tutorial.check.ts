@@ -37,7 +37,7 @@ describeWithPeers(["docker-registry", "crane", "openssl", "pip"], "as they are w
 
     const linesOf = (start) => outputs.get(commands.find((line) => line.startsWith(start))).match(/.+/g);
     expect(linesOf("forkd quickstart")).toEqual(Array(3).fill(expect.stringMatching(/Linux \d/)));
-    expect(linesOf("forkd images").join()).toMatch(/py-base.*py-numpy.*py-pandas/);
+    expect(linesOf("forkd images").join()).toMatch(/py-pandas.*py-numpy.*py-base/);
     expect(linesOf("forkd fork py-pandas")).toEqual(["6"]);
     expect(linesOf("forkd search").join()).toContain("demo/py-pandas");
     const children = linesOf("forkd fork demo/py-pandas");
