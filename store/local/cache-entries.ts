@@ -29,9 +29,12 @@ export function isKeyed(name: string): boolean {
   return /^[0-9a-f]{64}/.test(name);
 }
 
+/** The last time that this process wrote. Uses within one millisecond keep their order by it. */
+let seconds = 0;
+
 /** The first of `folders` is to be evicted first. */
 export function markUsed(folders: Iterable<string>): void {
-  let seconds = Date.now() / 1000;
+  seconds = Math.max(seconds, Date.now() / 1000);
   for (const folder of folders) {
     seconds += 1e-5;
     try {

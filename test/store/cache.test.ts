@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, utimesSync, writeFileSync } from "node:fs";
 import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { describe, expect, it } from "vitest";
+import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { blobsOf } from "../../schemas/manifest.js";
 import { openStore, pack, unpack } from "../../store/index.js";
 import { fetchSnapshot } from "../../store/transfer/fetch-snapshot.js";
@@ -44,6 +44,9 @@ function download(from, store, snapshot, { fails = false } = {}) {
 
 describe("a bound on the cache", () => {
   it("evicts the least recently used, and counts a file as used until its lease ends", async () => {
+    // On a fast machine, all the uses may fall in one millisecond.
+    const clock = vi.spyOn(Date, "now").mockReturnValue(Date.now());
+    onTestFinished(() => clock.mockRestore());
     const store = await tempStore();
     const { snapshots, cached } = await fillCache(store);
     const lease = await store.lease();
@@ -180,7 +183,8 @@ describe("on a full disk, the cache makes room", () => {
   it("for writers that meet it together", async () => {
     const { store, fill } = await setUp();
     fill();
-    const write = (tag) => store.importFolder(writeFolder({ "memory.bin": noise(tag, MIB / 2) }), { tag });
+    // They have to fit twice, since an attempt may write again a blob that the last one stored.
+    const write = (tag) => store.importFolder(writeFolder({ "memory.bin": noise(tag, MIB / 4) }), { tag });
     await Promise.all([..."uvwxyz"].map(write));
     expect(await store.listTags()).toHaveLength(10);
   });
