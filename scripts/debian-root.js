@@ -1,6 +1,7 @@
+import { createHash } from "node:crypto";
 import { closeSync, existsSync, mkdirSync, mkdtempSync, openSync, renameSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { attempt, findProgram, output, ScriptError } from "./run.js";
+import { attempt, findProgram, output, ScriptError, say } from "./run.js";
 
 const UNSHARE = ["unshare", "--mount", "--propagation=private"];
 
@@ -24,6 +25,23 @@ function hostAptSettings(suite) {
     mirror: /^https?:\S+/m.exec(mirrors)?.[0] ?? "http://deb.debian.org/debian",
     settings: settings ?? [],
   };
+}
+
+/**
+ * The path of a root.tar below `cache`, which is built once for each recipe.
+ * @param {string} cache
+ * @param {string} suite
+ * @param {string[]} recipe Options of mmdebstrap.
+ * @param {string} contents For the message.
+ */
+export function cachedDebianRoot(cache, suite, recipe, contents) {
+  const key = createHash("sha256").update(JSON.stringify(recipe)).digest("hex").slice(0, 16);
+  const folder = join(cache, `${suite}-${key}`);
+  if (!existsSync(folder)) {
+    say(`Building a Debian ${suite} root with ${contents}`);
+    buildDebianRoot(folder, suite, recipe);
+  }
+  return join(folder, "root.tar");
 }
 
 /**

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { buildDebianRoot } from "./debian-root.js";
-import { CACHE, ROOT, readIfThere, say } from "./run.js";
+import { CACHE, ROOT, readIfThere, say, shellQuote } from "./run.js";
 
 const REPACK = join(ROOT, "scripts/demo/repack.sh");
 const STAGES = ["numpy", "pandas"];
@@ -31,7 +31,7 @@ export function demoInputs() {
   const folder = join(CACHE, "demo", `${suite}-${key}`);
   if (!existsSync(folder)) {
     say(`Building a Debian ${suite} root with Python, and packages of numpy and pandas for it`);
-    const upload = `--customize-hook=upload '${REPACK.replaceAll("'", "'\\''")}' /tmp/repack.sh`;
+    const upload = `--customize-hook=upload ${shellQuote(REPACK)} /tmp/repack.sh`;
     buildDebianRoot(folder, suite, [upload, ...recipe]);
   }
 

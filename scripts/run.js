@@ -109,3 +109,8 @@ export async function main(body) {
     process.exitCode = 1;
   }
 }
+
+/** @param {string} word */
+export function shellQuote(word) {
+  return `'${word.replaceAll("'", "'\\''")}'`;
+}

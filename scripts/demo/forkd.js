@@ -1,6 +1,6 @@
 import { spawnSync } from "node:child_process";
 import { join } from "node:path";
-import { ROOT, ScriptError, say } from "../run.js";
+import { ROOT, ScriptError, say, shellQuote } from "../run.js";
 
 export const CLI = join(ROOT, "dist/bin/forkd.js");
 
@@ -12,7 +12,7 @@ export function cleanEnv() {
 
 /** @param {string[]} args */
 function shellLine(args) {
-  return args.map((arg) => (/^[\w./:=@-]+$/.test(arg) ? arg : `'${arg.replaceAll("'", "'\\''")}'`)).join(" ");
+  return args.map((arg) => (/^[\w./:=@-]+$/.test(arg) ? arg : shellQuote(arg))).join(" ");
 }
 
 /**

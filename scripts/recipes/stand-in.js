@@ -1,9 +1,8 @@
-import { createHash } from "node:crypto";
-import { existsSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { buildDebianRoot } from "../debian-root.js";
+import { cachedDebianRoot } from "../debian-root.js";
 import { fetchNode } from "../pack/other-nodes.js";
-import { CACHE, ROOT, say } from "../run.js";
+import { CACHE, ROOT, shellQuote } from "../run.js";
 
 /** What the recipes' image, debian:13-slim, is made of. */
 const DEBIAN = { suite: "trixie", python: "3.13" };
@@ -36,13 +35,7 @@ export async function standInFor(recipe) {
       'cd "$1" && rm -rf etc/resolv.conf etc/apt/sources.list tmp/wheels && echo forkd >etc/hostname',
     ].map((hook) => `--customize-hook=${hook}`),
   ];
-  const key = createHash("sha256").update(JSON.stringify([DEBIAN, options]));
-  const folder = join(CACHE, "recipes", `${DEBIAN.suite}-${key.digest("hex").slice(0, 16)}`);
-  if (!existsSync(folder)) {
-    say(`Building a Debian ${DEBIAN.suite} root with ${[...debs, ...wheels].join(", ")}`);
-    buildDebianRoot(folder, DEBIAN.suite, options);
-  }
-  return join(folder, "root.tar");
+  return cachedDebianRoot(join(CACHE, "recipes"), DEBIAN.suite, options, [...debs, ...wheels].join(", "));
 }
 
 /**
@@ -51,7 +44,7 @@ export async function standInFor(recipe) {
  */
 function nodeHooks(prefix) {
   return [
-    `mkdir "$1/usr/local/node" && cp -a ${quote(prefix)}/bin ${quote(prefix)}/lib "$1/usr/local/node"`,
+    `mkdir "$1/usr/local/node" && cp -a ${shellQuote(prefix)}/bin ${shellQuote(prefix)}/lib "$1/usr/local/node"`,
     'cd "$1/usr/local" && ln -s ../node/bin/npm ../node/bin/npx bin && mkdir lib/node_modules',
     // Its OpenSSL would look for its settings where this host has them.
     `printf '%s\\n' '#!/bin/sh' 'OPENSSL_CONF=/dev/null exec /usr/local/node/bin/node "$@"' >"$1/usr/local/bin/node"`,
@@ -61,18 +54,13 @@ function nodeHooks(prefix) {
   ];
 }
 
-/** @param {string} word */
-function quote(word) {
-  return `'${word.replaceAll("'", "'\\''")}'`;
-}
-
 /**
  * The host's pip downloads, since it has the host's index and certificates.
  * @param {string} names
  */
 function wheelHooks(names) {
   return [
-    `${quote(PIP)} download --quiet --only-binary=:all: --python-version ${DEBIAN.python} --dest "$1/tmp/wheels" ${names}`,
+    `${shellQuote(PIP)} download --quiet --only-binary=:all: --python-version ${DEBIAN.python} --dest "$1/tmp/wheels" ${names}`,
     `chroot "$1" pip --isolated install --quiet --root-user-action=ignore --break-system-packages --no-cache-dir --no-index --find-links /tmp/wheels ${names}`,
   ];
 }

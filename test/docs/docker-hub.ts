@@ -1,11 +1,9 @@
 import { execFile } from "node:child_process";
-import { createHash } from "node:crypto";
-import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { onTestFinished } from "vitest";
-import { buildDebianRoot } from "../../scripts/debian-root.js";
-import { CACHE } from "../../scripts/run.js";
+import { cachedDebianRoot } from "../../scripts/debian-root.js";
+import { CACHE, shellQuote } from "../../scripts/run.js";
 import { startDockerRegistry } from "../support/docker-registry.js";
 import { findPeer } from "../support/peers.js";
 import { forwardProxy, makeCertificates } from "../support/servers.js";
@@ -22,7 +20,7 @@ const PIP_SETTINGS = [
 /** A tar of Debian with Python, whose pip finds the wheels of numpy and pandas without a network. */
 export function pythonRoot() {
   const hooks = [
-    `'${findPeer("pip")}' download --quiet --only-binary=:all: --python-version 3.11 --dest "$1/wheels" numpy pandas`,
+    `${shellQuote(findPeer("pip"))} download --quiet --only-binary=:all: --python-version 3.11 --dest "$1/wheels" numpy pandas`,
     `printf '%s\\n' '${PIP_SETTINGS.join("' '")}' >"$1/etc/pip.conf"`,
     'cd "$1" && rm -f etc/resolv.conf etc/apt/sources.list && echo forkd >etc/hostname',
   ];
@@ -31,10 +29,7 @@ export function pythonRoot() {
     "--include=python3-pip,libstdc++6",
     ...hooks.map((hook) => `--customize-hook=${hook}`),
   ];
-  const key = createHash("sha256").update(JSON.stringify(options)).digest("hex").slice(0, 16);
-  const folder = join(CACHE, "tutorial", key);
-  if (!existsSync(folder)) buildDebianRoot(folder, "bookworm", options);
-  return join(folder, "root.tar");
+  return cachedDebianRoot(join(CACHE, "tutorial"), "bookworm", options, "pip, and wheels for it");
 }
 
 /** Until the test ends, serves `root` as Docker Hub's `image` to the programs that have the returned environment. */
